@@ -1,0 +1,41 @@
+"""Folders that are built once per machine, such as room banks and decoded noise."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def digest(description: Any) -> str:
+    """A short, stable name for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def cache_root() -> Path:
+    """`$ONTHEFLY_SIM_CACHE`, or `onthefly_sim` in the user's cache folder."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("ONTHEFLY_SIM_CACHE") or user_cache / "onthefly_sim").absolute()
+
+
+def cached_folder(kind: str, description: Any, build: Callable[[Path], None]) -> Path:
+    """The folder for `description`, which `build(empty_folder)` fills if nobody has yet.
+
+    Of several processes that arrive together one builds and the rest wait. The folder appears
+    whole or not at all.
+    """
+    folder = cache_root() / f"{kind}-{digest(description)}"
+    if not folder.exists():
+        from filelock import FileLock
+
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                draft = folder.with_suffix(".partial")
+                shutil.rmtree(draft, ignore_errors=True)
+                draft.mkdir()
+                build(draft)
+                draft.rename(folder)
+    return folder

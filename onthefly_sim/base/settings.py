@@ -1,0 +1,148 @@
+"""The base of all settings: frozen dataclasses that take plain YAML values and check themselves."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import math
+import numbers
+import os
+import types
+import typing
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from onthefly_sim.base.errors import ConfigError
+
+Range = tuple[float, float]
+"""Both ends of a uniform draw. One number stands for a fixed value."""
+
+S = TypeVar("S", bound="Settings")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """Converts each field to its annotated type, then calls `check`.
+
+    Nested settings may be given as dicts, tuples as lists or one item, and paths as `Path`.
+    A field with `metadata={"parse": function}` is converted by that function instead.
+    """
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, parse = getattr(self, field.name), field.metadata.get("parse")
+            try:
+                value = parse(value) if parse else convert(value, _hints(type(self))[field.name])
+            except ConfigError as error:
+                raise ConfigError(f"{field.name}: {error}") from None
+            object.__setattr__(self, field.name, value)
+        self.check()
+
+    def check(self) -> None:
+        """Raise `ConfigError` for values that have the right type and cannot work."""
+
+    def require(self, name: str, low: float = -math.inf, high: float = math.inf) -> None:
+        """Require a field's number, or each of its numbers, to lie in [low, high]. None passes."""
+        value = getattr(self, name)
+        if value is not None and not all(low <= number <= high for number in np.ravel(value)):
+            bounds = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+            raise ConfigError(f"{name}: {plain(value)} is out of range; use values {bounds}")
+
+    @classmethod
+    def from_dict(cls: type[S], values: Mapping[str, Any]) -> S:
+        """Build from plain values, refusing keys that nothing would read."""
+        if not isinstance(values, Mapping):
+            raise ConfigError(f"expected keys and values, got {values!r}")
+        fields = {field.name: field for field in dataclasses.fields(cls)}
+        for key in values:
+            if key not in fields:
+                close = difflib.get_close_matches(str(key).lower(), fields, n=1)
+                remedy = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(fields)}"
+                raise ConfigError(f"unknown key {key!r}; {remedy}")
+        for name, field in fields.items():
+            if name not in values and field.default is field.default_factory is dataclasses.MISSING:
+                raise ConfigError(f"the key {name!r} is missing; add it")
+        return cls(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values that `from_dict` turns back into equal settings."""
+        return {field.name: plain(getattr(self, field.name)) for field in dataclasses.fields(self)}
+
+
+def plain(value: Any) -> Any:
+    """`value` with settings as dicts and tuples as lists, ready for YAML or JSON."""
+    if isinstance(value, Settings):
+        return value.to_dict()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def convert(value: Any, kind: Any) -> Any:
+    """`value` as the annotated type `kind`, or a `ConfigError` that says what was expected."""
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (typing.Union, types.UnionType):
+        return _convert_union(value, options)
+    if origin is tuple:
+        return _convert_tuple(value, kind)
+    if origin is dict and isinstance(value, Mapping):
+        return {convert(key, options[0]): convert(item, options[1]) for key, item in value.items()}
+    if origin is Literal:
+        if value in options:
+            return value
+        raise ConfigError(f"{value!r} is not one of {', '.join(map(str, options))}")
+    if kind in (int, float):
+        return _convert_number(value, kind)
+    if kind is str and isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if kind is Any or (origin is None and isinstance(value, kind)):
+        return value
+    if origin is None and issubclass(kind, Settings):
+        return kind.from_dict(value)
+    expected = {bool: "true or false", str: "text"}.get(kind, "keys and values")
+    raise ConfigError(f"expected {expected}, got {value!r}")
+
+
+def _convert_union(value: Any, options: tuple[Any, ...]) -> Any:
+    if value is None and type(None) in options:
+        return None
+    *others, last = (option for option in options if option is not type(None))
+    for option in others:
+        try:
+            return convert(value, option)
+        except ConfigError:
+            continue
+    return convert(value, last)
+
+
+def _convert_tuple(value: Any, kind: Any) -> tuple[Any, ...]:
+    options = typing.get_args(kind)
+    if not isinstance(value, list | tuple | np.ndarray):
+        value = [value, value] if kind == Range else [value]
+    if options[-1] is Ellipsis:
+        options = options[:1] * len(value)
+    if len(value) != len(options):
+        raise ConfigError(f"expected {len(options)} values, got {plain(value)}")
+    items = tuple(map(convert, value, options))
+    if kind == Range and items[0] > items[1]:
+        raise ConfigError(f"the range {plain(items)} runs backwards; put the lower end first")
+    return items
+
+
+def _convert_number(value: Any, kind: type) -> Any:
+    try:
+        # Text is allowed because YAML reads 1e-3 as text, and JSON keys always are.
+        number = float(value) if isinstance(value, numbers.Real | str) else math.nan
+    except ValueError:
+        number = math.nan
+    if isinstance(value, bool) or not math.isfinite(number) or (kind is int and not number.is_integer()):
+        raise ConfigError(f"expected a {'whole ' if kind is int else ''}number, got {value!r}")
+    return kind(value if isinstance(value, numbers.Integral) else number)
+
+
+@cache
+def _hints(cls: type) -> dict[str, Any]:
+    return typing.get_type_hints(cls)

@@ -1,0 +1,69 @@
+"""Source audio as tapes, and clips that place stretches of tape in a session."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+GUARD = 256
+"""Zero samples before, between and after the recordings on a tape, for a resampler to read into."""
+
+FULL_SCALE = 32768.0
+
+# Columns of `Clips.table`.
+TAPE, SOURCE, START, LENGTH, FADE_IN, FADE_OUT = range(6)
+
+
+class Tape(Protocol):
+    """Many mono int16 recordings end to end, addressed by sample. Pickles to a few bytes."""
+
+    @property
+    def sample_rate(self) -> int: ...
+
+    def read_into(self, out: np.ndarray, spans: np.ndarray) -> None:
+        """For each row (source, destination, length) of int64 `spans`, copy that stretch into int16 `out`.
+
+        A stretch lies within one recording and the guards around it.
+        """
+
+
+@dataclass(frozen=True)
+class PackedTape:
+    """A tape held in one raw little-endian int16 file, memory-mapped."""
+
+    path: Path
+    sample_rate: int
+
+    @cached_property
+    def samples(self) -> np.ndarray:
+        return np.asarray(np.memmap(self.path, dtype="<i2", mode="r"))
+
+    def read_into(self, out: np.ndarray, spans: np.ndarray) -> None:
+        samples = self.samples
+        for source, destination, length in spans.tolist():
+            out[destination : destination + length] = samples[source : source + length]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path, self.sample_rate)
+
+
+@dataclass(frozen=True, eq=False)
+class Clips:
+    """Stretches of tape placed in a session.
+
+    Attributes:
+        tapes: The tapes that the TAPE column counts in.
+        table: int64 [clips, 6]. SOURCE is the first sample on the tape. START, LENGTH, FADE_IN and
+            FADE_OUT are samples of the session. Fades are quarter sines that lie inside the clip,
+            so two that coincide cross with constant power.
+        gain: float64 [clips], applied to samples scaled to [-1, 1).
+    """
+
+    tapes: Sequence[Tape]
+    table: np.ndarray
+    gain: np.ndarray

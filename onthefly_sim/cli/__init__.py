@@ -1,0 +1,1 @@
+"""The `onthefly-sim` command: one module per subcommand."""

@@ -1,0 +1,37 @@
+"""Finds the subcommand, loads only its module, and turns user errors into one line."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from onthefly_sim import __version__
+from onthefly_sim.base.errors import ConfigError, DataError
+
+# Each is a module in this folder with `add_arguments(parser)` and `run(args)`.
+COMMANDS = {
+    "prepare": "turn aligned speech into a store",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `onthefly-sim` and return its exit status."""
+    argv = sys.argv[1:] if argv is None else list(argv)
+    parser = argparse.ArgumentParser(prog="onthefly-sim", description="Simulate conversations on the fly.")
+    parser.add_argument("--version", action="version", version=__version__)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if argv[:1] == [name]:
+            command = import_module(f"onthefly_sim.cli.{name}")
+            command.add_arguments(subparser)
+            subparser.set_defaults(run=command.run)
+    args = parser.parse_args(argv)
+    try:
+        args.run(args)
+    except (ConfigError, DataError, OSError) as error:
+        print(f"onthefly-sim: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
