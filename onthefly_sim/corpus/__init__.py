@@ -1,0 +1,1 @@
+"""The speakers and words that sessions are planned from."""

@@ -1,0 +1,211 @@
+"""The speakers that sessions draw from: one store, part of one, or several with weights."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import os
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate, combinations
+from typing import Any
+
+import numpy as np
+
+from onthefly_sim.base.cache import digest
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.corpus.passage import gather_passage
+from onthefly_sim.corpus.selection import Selection
+from onthefly_sim.store.store import Store
+
+
+class Corpus:
+    """Aligned speech, indexed by speaker. Methods that select return a new corpus and copy nothing.
+
+    Example:
+        >>> train, validation = Corpus.open("store").split(validation=0.1, seed=0)
+    """
+
+    def __init__(self, parts: Sequence[Selection], weights: Sequence[float] | None = None) -> None:
+        """Use `open`, `from_cuts` or `combine`. Without weights, every speaker is equally likely."""
+        used = [i for i, part in enumerate(parts) if len(part.speakers)]
+        if not used:
+            raise ConfigError("the selection leaves no speaker; exclude fewer or allow more lengths")
+        self._parts = tuple(parts[i] for i in used)
+        self._sizes = [len(part.speakers) for part in self._parts]
+        self._firsts = [0, *accumulate(self._sizes)]
+        self._weights = None if weights is None else [weights[i] for i in used]
+        self.stores = tuple(part.store for part in self._parts)
+        self.num_speakers = self._firsts[-1]
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], source_root: str | os.PathLike[str] | None = None) -> Corpus:
+        """Open a prepared store. `source_root` says where an index-only store's audio lies now."""
+        return cls([Selection(Store(path, source_root))])
+
+    @classmethod
+    def from_cuts(cls, cuts: Iterable[Any], path: str | os.PathLike[str], **options: Any) -> Corpus:
+        """Prepare a store at `path` from lhotse cuts with word alignments, and open it.
+
+        Takes the options of `onthefly_sim.prepare`, such as `sample_rate` and `index_only`.
+        """
+        from onthefly_sim.ingest.prepare import prepare
+
+        return cls.open(prepare(cuts, path, **options))
+
+    @classmethod
+    def combine(
+        cls, corpora: Sequence[Corpus] | Mapping[str, Corpus], weights: Sequence[float] | None = None
+    ) -> Corpus:
+        """Several corpora as one, with speakers named `corpus/speaker`.
+
+        Args:
+            corpora: A list, named after the stores' folders, or a dict from name to corpus.
+            weights: Each corpus's share of the drawn speakers. Without, all speakers are equally likely.
+        """
+        if isinstance(corpora, Mapping):
+            names, corpora = list(corpora), list(corpora.values())
+        else:
+            names = [corpus.stores[0].path.name for corpus in corpora]
+            names = [f"{name}.{i}" if names.count(name) > 1 else name for i, name in enumerate(names)]
+        if weights is None:
+            weights = [corpus.num_speakers for corpus in corpora]
+        if len(weights) != len(corpora) or not all(
+            not isinstance(weight, str) and 0 < weight < math.inf for weight in weights
+        ):
+            raise ConfigError(f"weights: got {weights}; give a list of {len(corpora)} positive numbers")
+        parts, shares = [], []
+        for name, corpus, weight in zip(names, corpora, weights, strict=True):
+            parts += [replace(part, prefix=f"{name}/{part.prefix}") for part in corpus._parts]
+            shares += [float(weight * share / sum(weights)) for share in corpus._shares]
+        for a, b in combinations(parts, 2):
+            if a.store.fingerprint == b.store.fingerprint and np.intersect1d(a.speakers, b.speakers).size:
+                raise ConfigError(
+                    f"{a.store.path} and {b.store.path} hold the same speech, so one voice could be two "
+                    "speakers of a session; list it once and raise its weight"
+                )
+        return cls(parts, shares)
+
+    @cached_property
+    def speakers(self) -> list[str]:
+        """Names, by the index that `batch.speakers` holds."""
+        return [name for part in self._parts for name in part.names()]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for corpora that give the same sessions, wherever and however their audio is kept."""
+        return digest([[part.describe() for part in self._parts], self._shares])
+
+    @cached_property
+    def _shares(self) -> list[float]:
+        weights = self._weights or self._sizes
+        return [weight / sum(weights) for weight in weights]
+
+    def select(self, speakers: Iterable[str]) -> Corpus:
+        """Only the named speakers."""
+        return self._keeping(self._named(speakers))
+
+    def exclude(self, speakers: Iterable[str]) -> Corpus:
+        """All but the named speakers."""
+        return self._keeping(~self._named(speakers))
+
+    def filter(self, min_seconds: float = 0.0, max_seconds: float = math.inf) -> Corpus:
+        """Only utterances of these lengths, and the speakers who have one."""
+        if not 0 <= min_seconds <= max_seconds:
+            raise ConfigError(
+                f"no utterance lasts from {min_seconds} to {max_seconds} s; use 0 <= min <= max"
+            )
+        low, high = float(min_seconds), float(max_seconds)
+        parts = [replace(p, seconds=(max(low, p.seconds[0]), min(high, p.seconds[1]))) for p in self._parts]
+        return Corpus(parts, self._weights)
+
+    def split(self, validation: float = 0.1, seed: int = 0) -> tuple[Corpus, Corpus]:
+        """Training and validation corpora with no speaker in common.
+
+        `validation` is a share of the speakers (below 1) or their number. Combined corpora each give
+        their part of it.
+        """
+        count = max(1, round(validation * self.num_speakers)) if 0 < validation < 1 else validation
+        if not 0 < count < self.num_speakers or count != int(count):
+            raise ConfigError(
+                f"validation: {validation} does not divide {self.num_speakers} speakers in two; "
+                f"give a share between 0 and 1, or a whole number below {self.num_speakers}"
+            )
+        ranks = []
+        for part in self._parts:
+            # A hash of the name keeps most speakers on their side when others come or go.
+            names = part.store.speakers.take(part.speakers)
+            keys = [hashlib.sha256(ascii((int(seed), name)).encode()).hexdigest() for name in names]
+            ranks.append((np.argsort(np.argsort(keys)) + 0.5) / len(keys))
+        held_out = np.zeros(self.num_speakers, bool)
+        held_out[np.argsort(np.concatenate(ranks), kind="stable")[: int(count)]] = True
+        return self._keeping(~held_out), self._keeping(held_out)
+
+    def _named(self, speakers: Iterable[str]) -> np.ndarray:
+        wanted = {speakers} if isinstance(speakers, str) else set(map(str, speakers))
+        if unknown := sorted(wanted.difference(self.speakers)):
+            raise ConfigError(
+                f"the corpus has no speaker {', '.join(map(repr, unknown[:5]))}; "
+                f"use names from corpus.speakers, such as {self.speakers[0]!r}"
+            )
+        return np.array([name in wanted for name in self.speakers])
+
+    def _keeping(self, keep: np.ndarray) -> Corpus:
+        pieces = zip(self._parts, np.split(keep, self._firsts[1:-1]), strict=True)
+        return Corpus([part.keeping(piece) for part, piece in pieces], self._weights)
+
+    def draw_speakers(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """int64 [count]: distinct speakers in random order, each from a corpus drawn by weight."""
+        if count > self.num_speakers:
+            raise ConfigError(
+                f"{count} speakers are asked for and the corpus has {self.num_speakers}; ask for fewer"
+            )
+        left, shares = self._sizes.copy(), self._shares.copy()
+        drawn: list[int] = []
+        # A Fisher-Yates shuffle that remembers only the places it has touched.
+        moved: dict[int, int] = {}
+        for which, place in rng.random((count, 2)).tolist():
+            part = 0
+            if len(left) > 1:
+                bounds = list(accumulate(shares))
+                part = bisect_right(bounds, which * bounds[-1])
+            slot = self._firsts[part] + int(place * left[part])
+            left[part] -= 1
+            last = self._firsts[part] + left[part]
+            drawn.append(moved.get(slot, slot))
+            moved[slot] = moved.get(last, last)
+            if not left[part]:
+                shares[part] = 0.0
+        if len(left) > 1:
+            # A small corpus runs out first, which would tie its speakers to the early slots.
+            rng.shuffle(drawn)
+        return np.array(drawn, np.int64)
+
+    def passage(self, speaker: int, position: float, max_words: int) -> tuple[int, np.ndarray]:
+        """Up to `max_words` of a speaker's words in spoken order, wrapping round, none twice.
+
+        Args:
+            position: Where to start, in [0, 1) of all their words.
+
+        Returns:
+            Their store's place in `stores`, and int64 [words, 6] with the columns of `corpus.passage`.
+        """
+        which = bisect_right(self._firsts, speaker) - 1
+        part = self._parts[which]
+        row = part.speakers[speaker - self._firsts[which]]
+        store = part.store
+        return which, gather_passage(store.utterances, store.words, *part.index, row, position, max_words)
+
+    def summary(self) -> str:
+        """Speakers, hours and words of each store in use, and what `prepare` left out."""
+        from onthefly_sim.store.summary import summarise
+
+        return "\n\n".join(summarise(part.store, part.utterances()) for part in self._parts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._parts, self._weights)
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {self.num_speakers} speakers in {', '.join(str(s.path) for s in self.stores)}>"

@@ -1,0 +1,1 @@
+"""From audio and alignments, as people have them, to a store."""

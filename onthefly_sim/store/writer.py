@@ -1,0 +1,152 @@
+"""Writes a store one utterance at a time, keeping none of them in memory."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onthefly_sim.base.tape import GUARD
+from onthefly_sim.store import layout
+from onthefly_sim.store.layout import array_path, map_array
+
+# What decides the sessions. File names and whether the audio is packed do not.
+_FINGERPRINTED = ("words", "utterances", "text_utf8", "text_ends", "speakers_utf8", "speakers_ends")
+
+
+@dataclass
+class Utterance:
+    """One speaker's words with their audio.
+
+    Attributes:
+        samples: int16, at the store's rate.
+        words: int [words, 2], start and end in `samples`.
+        level, background: As in `Store`.
+        offset, channel, hum, gain: How `samples` came from the recording: from which sample (at the
+            store's rate) of which channel, whether hum was removed, and how they were scaled.
+    """
+
+    speaker: str
+    samples: np.ndarray
+    words: np.ndarray
+    text: Sequence[str]
+    level: float
+    background: np.ndarray = field(default_factory=lambda: np.zeros(layout.BANDS))
+    offset: int = 0
+    channel: int = 0
+    hum: bool = False
+    gain: float = 1.0
+
+    def __post_init__(self) -> None:
+        self.checksum = zlib.crc32(self.samples.data)
+
+
+class StoreWriter(ExitStack):
+    """Fills an empty folder. With a `source_root` the store is index-only and gets no audio."""
+
+    def __init__(self, folder: Path, sample_rate: int, source_root: Path | None = None) -> None:
+        super().__init__()
+        self.folder, self.sample_rate, self.source_root = folder, sample_rate, source_root
+        self._files = {
+            name: self.enter_context(array_path(folder, name).open("wb")) for name in layout.ARRAYS
+        }
+        self._string_bytes = dict.fromkeys(layout.STRINGS, 0)
+        self._speakers: dict[str, int] = {}
+        self._tape_end, self._words, self._recordings = GUARD, 0, 0
+        self._append_audio(np.empty(0, np.int16))
+
+    def begin_recording(self, name: str, file: str = "", marks: Sequence[int] = ()) -> None:
+        """Name the source of the next utterances. An index-only store also needs its file and marks."""
+        self.append_strings("recordings", [name])
+        if self.source_root is not None:
+            self.append_strings("files", [file])
+            self.append("file_marks", marks)
+        self._recordings += 1
+
+    def add(self, utterance: Utterance) -> None:
+        speaker = self._speakers.setdefault(utterance.speaker, len(self._speakers))
+        length, count = len(utterance.samples), len(utterance.words)
+        origin = self._recordings - 1, utterance.offset, utterance.channel, utterance.hum
+        self.append(
+            "utterances", (self._tape_end, length, self._words, count, speaker, *origin, utterance.checksum)
+        )
+        for name in ("words", "level", "background", "gain"):
+            self.append(name, getattr(utterance, name))
+        self.append_strings("text", utterance.text)
+        self._append_audio(utterance.samples)
+        self._tape_end += length + GUARD
+        self._words += count
+
+    def append(self, name: str, rows: Any) -> None:
+        """Add rows to one of `layout.ARRAYS`."""
+        self._files[name].write(np.ascontiguousarray(rows, layout.ARRAYS[name][0]).data)
+
+    def append_strings(self, name: str, strings: Sequence[str]) -> None:
+        """Add to one of `layout.STRINGS`."""
+        encoded = [string.encode("utf-8", "surrogateescape") for string in strings]
+        joined = b"".join(encoded)
+        self._files[f"{name}_utf8"].write(joined)
+        self.append(f"{name}_ends", np.cumsum(list(map(len, encoded))) + self._string_bytes[name])
+        self._string_bytes[name] += len(joined)
+
+    def _append_audio(self, samples: np.ndarray) -> None:
+        if self.source_root is None:
+            self.append("audio", samples)
+            self._files["audio"].write(bytes(2 * GUARD))
+
+    def finish(self, **notes: Any) -> None:
+        """Index the utterances by speaker and write the header, which also holds `notes`."""
+        self.append_strings("speakers", list(self._speakers))
+        self._files["utterances"].flush()
+        utterances = map_array(self.folder, "utterances")
+        order = np.argsort(utterances[:, layout.SPEAKER], kind="stable")
+        self.append("spoken_order", order)
+        self.append("words_before", np.r_[0, np.cumsum(utterances[order, layout.WORDS])])
+        self.append("speaker_first", np.r_[0, np.cumsum(np.bincount(utterances[:, layout.SPEAKER]))])
+        for file in self._files.values():
+            file.flush()
+            os.fsync(file.fileno())
+        checksums = {name: file_checksum(array_path(self.folder, name)) for name in index_arrays()}
+        content = [self.sample_rate, *(checksums[name] for name in _FINGERPRINTED)]
+        header = {
+            "format": layout.FORMAT,
+            "version": layout.VERSION,
+            "sample_rate": self.sample_rate,
+            "fingerprint": hashlib.sha256(str(content).encode()).hexdigest()[:20],
+            "source_root": self.source_root and str(self.source_root),
+            "bytes": {name: array_path(self.folder, name).stat().st_size for name in layout.ARRAYS},
+            "checksums": checksums,
+            **notes,
+        }
+        write_header(self.folder, header)
+
+
+def index_arrays() -> list[str]:
+    """The arrays with one checksum each. The audio has one per utterance."""
+    return [name for name in layout.ARRAYS if name != "audio"]
+
+
+def file_checksum(path: str | Path) -> int:
+    """The CRC-32 of a file's bytes."""
+    checksum = 0
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123  (index-only reads pass text, for speed)
+        while block := file.read(1 << 18):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def write_header(folder: Path, header: dict[str, Any]) -> None:
+    draft = folder / f".{layout.HEADER}.partial"
+    with draft.open("w", encoding="utf-8") as file:
+        json.dump(header, file, indent=1)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(folder / layout.HEADER)
