@@ -1,0 +1,1 @@
+"""Rooms and noise: banks that are built once, and what a session draws from them."""

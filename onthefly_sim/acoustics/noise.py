@@ -1,0 +1,37 @@
+"""Opens the bank of noise that a `Noise` describes, decoding or generating it the first time."""
+
+from pathlib import Path
+
+from onthefly_sim.acoustics.noise_bank import NoiseBank, NoiseDraw
+from onthefly_sim.acoustics.noise_reel import Reel
+from onthefly_sim.acoustics.noise_settings import GENERATED, Events, Noise, source_weights
+from onthefly_sim.base.cache import cached_folder, digest
+
+__all__ = ["Events", "Noise", "NoiseBank", "NoiseDraw", "open_noise"]
+
+_VERSION = 1
+"""Raise it when the same source gives another tape, so that old tapes are not reused."""
+
+
+def open_noise(noise: Noise, sample_rate: int) -> NoiseBank:
+    """The bank for sessions at `sample_rate`."""
+    background = source_weights(noise.source)
+    events = source_weights(noise.events.source or noise.source) if noise.events else {}
+    sources = list(background | events)
+    return NoiseBank(
+        noise,
+        tuple(_generated_reel(sample_rate) for source in sources),
+        tuple(background.get(source, 0.0) for source in sources),
+        tuple(events.get(source, 0.0) for source in sources),
+    )
+
+
+def _generated_reel(sample_rate: int) -> Reel:
+    description = [_VERSION, sample_rate, GENERATED]
+
+    def build(folder: Path) -> None:
+        from onthefly_sim.acoustics.generated_noise import build_generated
+
+        build_generated(folder, sample_rate, fingerprint=digest(description))
+
+    return Reel(cached_folder("noise", description, build), loops=True)

@@ -1,0 +1,136 @@
+"""The noise that a session draws: a background, events in front of it, and a copy for each microphone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from onthefly_sim.acoustics.noise_reel import SPREAD_SECONDS, Reel
+from onthefly_sim.acoustics.noise_settings import Events, Noise
+from onthefly_sim.base.cache import digest
+from onthefly_sim.base.tape import FADE_IN, FADE_OUT, LENGTH, SOURCE, START, TAPE, Clips, PackedTape
+
+BACKGROUND_RMS = 0.05
+"""Of every recording after its gain, before the mixer scales the noise to the SNR."""
+_MICROPHONE_LAG_SECONDS = 0.04
+_EVENT_LAG_SECONDS = 0.0005
+_EVENT_FADE_SECONDS = (0.005, 0.05)
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseDraw:
+    """`clips` inside the session, and the microphone that each goes to as `channel`, int64 [clips]."""
+
+    snr_db: float
+    clips: Clips
+    channel: np.ndarray
+
+
+@dataclass(frozen=True)
+class NoiseBank:
+    """The `reels` that `noise` names, with each one's weight as a background and as a source of events."""
+
+    noise: Noise
+    reels: tuple[Reel, ...]
+    background_weights: tuple[float, ...]
+    event_weights: tuple[float, ...]
+
+    @cached_property
+    def tapes(self) -> tuple[PackedTape, ...]:
+        return tuple(reel.tape for reel in self.reels)
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the recordings and their weights, wherever they are kept."""
+        return digest(
+            [[reel.fingerprint for reel in self.reels], self.background_weights, self.event_weights]
+        )
+
+    def draw(
+        self, rng: np.random.Generator, event_rng: np.random.Generator, length: int, channels: int
+    ) -> NoiseDraw | None:
+        """Noise for `length` samples on `channels` microphones, or None for a session without.
+
+        `rng` always advances by the same amount, and only events use `event_rng`. What the first
+        microphone hears does not depend on `channels`.
+        """
+        use, snr, source, *place = rng.random(6).tolist()
+        if use >= self.noise.prob:
+            return None
+        table, gain = self._background(
+            int(self._background_edges.searchsorted(source, "right")), place, length, channels
+        )
+        if self.noise.events is not None:
+            event_table, event_gain = self._events(self.noise.events, event_rng, length, channels)
+            table, gain = np.concatenate([table, event_table]), np.concatenate([gain, event_gain])
+        low, high = self.noise.snr_db
+        clips = Clips(self.tapes, table.reshape(-1, 6), (BACKGROUND_RMS * gain).repeat(channels))
+        return NoiseDraw(low + snr * (high - low), clips, np.arange(len(clips.gain)) % channels)
+
+    def _background(
+        self, reel: int, draws: list[float], length: int, channels: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A table [stretches, channels, 6] and gains [stretches]."""
+        rate = self.tapes[0].sample_rate
+        fade = int(self.noise.crossfade * rate)
+        sources, lengths, gain = self.reels[reel].chain(draws, length, fade)
+        # Each microphone reads a frame or so ahead of the last: the same scene, with no fixed phase.
+        lag = int(min(_MICROPHONE_LAG_SECONDS, SPREAD_SECONDS / channels) * rate)
+        table = np.zeros((len(sources), channels, 6), np.int64)
+        table[..., TAPE] = reel
+        table[..., SOURCE] = sources[:, None] + lag * np.arange(channels)
+        table[1:, :, START] = (lengths[:-1] - fade).cumsum()[:, None]
+        table[..., LENGTH] = lengths[:, None]
+        table[1:, :, FADE_IN] = table[:-1, :, FADE_OUT] = fade
+        return table, gain
+
+    def _events(
+        self, events: Events, rng: np.random.Generator, length: int, channels: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `_background`."""
+        rate = self.tapes[0].sample_rate
+        count = rng.poisson(events.per_minute / 60 * length / rate)
+        draws = rng.random((6, count))
+        which, duration, level, when = draws[:4]
+        reels = self._event_edges.searchsorted(which, "right")
+        lengths = np.minimum(_between(events.duration, duration) * rate, length).astype(np.int64)
+        sources, gain = np.empty(count, np.int64), 10 ** (_between(events.level_db, level) / 20)
+        for reel in set(reels.tolist()):
+            own = reels == reel
+            sources[own], lengths[own], evening = self.reels[reel].excerpts(draws[4:, own], lengths[own])
+            gain[own] *= evening
+        table = np.empty((count, channels, 6), np.int64)
+        table[..., TAPE] = reels[:, None]
+        table[..., SOURCE] = sources[:, None]
+        table[..., START] = (when * (length - lengths + 1))[:, None]
+        table[..., LENGTH] = lengths[:, None]
+        table[..., FADE_IN] = np.minimum(_EVENT_FADE_SECONDS[0] * rate, lengths // 4)[:, None]
+        table[..., FADE_OUT] = np.minimum(_EVENT_FADE_SECONDS[1] * rate, lengths // 4)[:, None]
+        if channels > 1:
+            # An event comes from one place, so every microphone hears it at nearly the same moment.
+            lag = int(_EVENT_LAG_SECONDS * rate)
+            table[:, 1:, SOURCE] += rng.integers(0, lag + 1, (count, channels - 1))
+        return table, gain
+
+    @cached_property
+    def _background_edges(self) -> np.ndarray:
+        return _edges(self.background_weights)
+
+    @cached_property
+    def _event_edges(self) -> np.ndarray:
+        return _edges(self.event_weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.noise, self.reels, self.background_weights, self.event_weights)
+
+
+def _edges(weights: tuple[float, ...]) -> np.ndarray:
+    running = np.cumsum(weights)
+    return running / running[-1]
+
+
+def _between(ends: tuple[float, float], share: np.ndarray) -> np.ndarray:
+    return ends[0] + share * (ends[1] - ends[0])

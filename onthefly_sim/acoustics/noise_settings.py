@@ -1,0 +1,93 @@
+"""The `noise` section of a config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.settings import Range, Settings, convert
+
+GENERATED = "generated"
+"""Stands for generated noise among the sources."""
+
+MAX_CROSSFADE = 0.5
+
+Sources = str | dict[str, float] | None
+
+
+def parse_sources(value: Any) -> Sources:
+    """One path, or paths with weights. A list weighs its paths equally."""
+    if value is None:
+        return None
+    if not isinstance(value, Mapping | list | tuple):
+        return _parse_path(value)
+    weights: dict[str, float] = {}
+    for path, weight in value.items() if isinstance(value, Mapping) else [(path, 1) for path in value]:
+        path, weight = _parse_path(path), convert(weight, float)
+        if weight < 0:
+            raise ConfigError(f"the weight of {path} is {weight:g}; use 0 or more")
+        weights[path] = weights.get(path, 0.0) + weight
+    if not any(weights.values()):
+        raise ConfigError(f"{value!r} leaves nothing to draw from; give at least one source a weight above 0")
+    return weights
+
+
+def _parse_path(value: Any) -> str:
+    path: str = GENERATED if value is None else convert(value, str)
+    if not path.strip():
+        raise ConfigError(f"a path is empty; name a folder or manifest, or use {GENERATED!r}")
+    return path
+
+
+def source_weights(sources: Sources) -> dict[str, float]:
+    """The sources that can be drawn, with their weights."""
+    if isinstance(sources, dict):
+        return {path: weight for path, weight in sources.items() if weight}
+    return {sources or GENERATED: 1.0}
+
+
+@dataclass(frozen=True)
+class Events(Settings):
+    """Sparse sounds in front of the background, such as doors and barks.
+
+    Attributes:
+        per_minute: Their mean rate.
+        level_db: An event's level over the background's.
+        duration: Seconds. A shorter recording plays whole.
+        source: As `Noise.source`. None: the background's sources.
+    """
+
+    per_minute: float = 4.0
+    level_db: Range = (0.0, 12.0)
+    duration: Range = (0.3, 3.0)
+    source: Sources = field(default=None, metadata={"parse": parse_sources})
+
+    def check(self) -> None:
+        self.require("per_minute", 0, 600)
+        self.require("level_db", -60, 60)
+        self.require("duration", 0.01, 120)
+
+
+@dataclass(frozen=True)
+class Noise(Settings):
+    """A background through the whole session, and optional events.
+
+    Attributes:
+        prob: The share of sessions with noise.
+        snr_db: Speech power while somebody is active, over the power of background and events.
+        source: A folder of audio, a lhotse manifest, a list of these, or a mapping from them to
+            weights. None or "generated" is coloured noise. Each session uses one source.
+        crossfade: Seconds over which one recording gives way to the next.
+        events: None for no events.
+    """
+
+    prob: float = 0.5
+    snr_db: Range = (3.0, 20.0)
+    source: Sources = field(default=None, metadata={"parse": parse_sources})
+    crossfade: float = 0.25
+    events: Events | None = None
+
+    def check(self) -> None:
+        self.require("prob", 0, 1)
+        self.require("snr_db", -60, 120)
+        self.require("crossfade", 0.001, MAX_CROSSFADE)
