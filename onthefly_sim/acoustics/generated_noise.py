@@ -35,5 +35,5 @@ def build_generated(folder: Path, sample_rate: int, fingerprint: str) -> None:
         spectrum *= audible * np.interp(octaves, knots, 10 ** (decibels / 20)).astype(np.float32)
         return Piece.from_audio(fft.irfft(spectrum, samples), sample_rate)
 
-    index = write_pieces(folder, map_on_threads(generate, range(_COLOURS), "Generating noise"), sample_rate)
+    index = write_pieces(folder, map_on_threads(generate, range(_COLOURS)), sample_rate)
     write_index(folder, fingerprint=fingerprint, **index)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from onthefly_sim.acoustics.audio_sources import AudioSource
 from onthefly_sim.acoustics.noise_bank import NoiseBank, NoiseDraw
 from onthefly_sim.acoustics.noise_reel import Reel
 from onthefly_sim.acoustics.noise_settings import GENERATED, Events, Noise, source_weights
@@ -9,7 +10,7 @@ from onthefly_sim.base.cache import cached_folder, digest
 
 __all__ = ["Events", "Noise", "NoiseBank", "NoiseDraw", "open_noise"]
 
-_VERSION = 1
+_VERSION = 2
 """Raise it when the same source gives another tape, so that old tapes are not reused."""
 
 
@@ -20,10 +21,24 @@ def open_noise(noise: Noise, sample_rate: int) -> NoiseBank:
     sources = list(background | events)
     return NoiseBank(
         noise,
-        tuple(_generated_reel(sample_rate) for source in sources),
+        tuple(
+            _generated_reel(sample_rate) if source == GENERATED else _recorded_reel(source, sample_rate)
+            for source in sources
+        ),
         tuple(background.get(source, 0.0) for source in sources),
         tuple(events.get(source, 0.0) for source in sources),
     )
+
+
+def _recorded_reel(path: str, sample_rate: int) -> Reel:
+    source = AudioSource.find(path, "noise.source")
+
+    def build(folder: Path) -> None:
+        from onthefly_sim.acoustics.recorded_noise import build_recorded
+
+        build_recorded(folder, source, sample_rate)
+
+    return Reel(cached_folder("noise", [_VERSION, sample_rate, source.stamps()], build))
 
 
 def _generated_reel(sample_rate: int) -> Reel:

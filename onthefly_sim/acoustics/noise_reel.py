@@ -44,9 +44,12 @@ class Piece:
 def _loop(audio: np.ndarray, length: int, fade: int) -> np.ndarray:
     period = len(audio) - fade
     rise = np.sin(np.pi / 2 * (np.arange(fade, dtype=np.float32) + 0.5) / max(fade, 1))
-    repeat = audio[: min(period, length - period)].copy()
-    repeat[:fade] = audio[:fade] * rise + audio[period:] * rise[::-1]
-    return np.concatenate([audio[:period], np.resize(repeat, length - period)])
+    # Without random signs a short loop would buzz at its period.
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (-(-length // period), 1))
+    signs[0] = 1
+    repeats = signs[1:] * audio[: min(period, length - period)]
+    repeats[:, :fade] = repeats[:, :fade] * rise + signs[:-1] * audio[period:] * rise[::-1]
+    return np.concatenate([audio[:period], repeats.ravel()[: length - period]])
 
 
 def _spread(sample_rate: int) -> int:

@@ -1,4 +1,4 @@
-"""The folder of a bank: arrays end to end in one raw file, and a small index beside it."""
+"""The folder of a bank: arrays end to end in one raw file, and an index of named arrays beside it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 SAMPLES = "samples.raw"
-_INDEX = "index.npz"
-_BOUNDS = "bounds.npy"
+_MAP_ABOVE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +23,12 @@ class Shelf:
 
     @classmethod
     def open(cls, folder: Path, dtype: str) -> Shelf:
-        with np.load(folder / _INDEX) as index:
-            samples = np.asarray(np.memmap(folder / SAMPLES, dtype=dtype, mode="r"))
-            return cls(samples, np.load(folder / _BOUNDS), dict(index))
+        # A map is shared by all workers, but costs each a file descriptor.
+        index = {
+            file.stem: np.asarray(np.load(file, "r" if file.stat().st_size > _MAP_ABOVE_BYTES else None))
+            for file in folder.glob("*.npy")
+        }
+        return cls(np.asarray(np.memmap(folder / SAMPLES, dtype=dtype, mode="r")), index.pop("bounds"), index)
 
     def item(self, number: int) -> np.ndarray:
         return self.samples[self.bounds[number] : self.bounds[number + 1]]
@@ -39,8 +41,9 @@ def write_items(folder: Path, items: Iterable[np.ndarray], dtype: str) -> None:
         for item in items:
             file.write(np.ascontiguousarray(item, dtype).data)
             sizes.append(item.size)
-    np.save(folder / _BOUNDS, np.cumsum(sizes))
+    write_index(folder, bounds=np.cumsum(sizes))
 
 
 def write_index(folder: Path, **arrays: Any) -> None:
-    np.savez(folder / _INDEX, **arrays)
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)

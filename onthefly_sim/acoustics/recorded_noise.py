@@ -1,0 +1,78 @@
+"""Decodes recorded noise to a tape, without its digital silence and DC."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import soxr
+
+from onthefly_sim.acoustics.audio_sources import AudioSource, Excerpt, report_left_out
+from onthefly_sim.acoustics.noise_reel import Piece, write_pieces
+from onthefly_sim.acoustics.shelf import write_index
+from onthefly_sim.acoustics.threads import map_on_threads
+from onthefly_sim.base.cache import digest
+from onthefly_sim.base.errors import DataError
+from onthefly_sim.base.tape import FULL_SCALE
+from onthefly_sim.ingest.audio_files import decode_audio
+
+_LONGEST_PIECE_SECONDS = 120
+_SILENCE_SECONDS = 0.005
+_JOIN_FADE_SECONDS = 0.002
+
+
+def build_recorded(folder: Path, source: AudioSource, sample_rate: int) -> None:
+    """Fill `folder` with the pieces of every recording in `source`."""
+    recordings = source.excerpts()
+    parts = [part for recording in recordings for part in recording.split(_LONGEST_PIECE_SECONDS)]
+    checksums, heard = [], set()
+
+    def pieces() -> Iterator[Piece]:
+        decoded = map_on_threads(
+            lambda part: _decode(part, sample_rate), parts, f"Decoding {source.path.name}"
+        )
+        for part, (piece, checksum) in zip(parts, decoded, strict=True):
+            if piece is not None:
+                checksums.append(checksum)
+                heard.add(part.id)
+                yield piece
+
+    index = write_pieces(folder, pieces(), sample_rate)
+    if not heard:
+        raise DataError(f"every recording in {source.path} is silent; give noise that can be heard")
+    report_left_out([recording.id for recording in recordings if recording.id not in heard], "silent")
+    write_index(folder, fingerprint=digest([sample_rate, checksums]), **index)
+
+
+def _decode(part: Excerpt, sample_rate: int) -> tuple[Piece | None, str]:
+    """The piece, None if silent, and a checksum from before resampling, whose last bits vary by machine."""
+    channels, rate = decode_audio(part)
+    if not channels.size:
+        return None, ""
+    # A downmix could cancel, or colour the sound.
+    audio = channels[channels.var(axis=1).argmax()]
+    checksum = hashlib.sha256(audio.data).hexdigest()
+    audio = without_silence(audio, rate)
+    if rate != sample_rate and len(audio):
+        audio = soxr.resample(audio, rate, sample_rate)
+    return Piece.from_audio(audio, sample_rate) if len(audio) > 1 and np.ptp(audio) else None, checksum
+
+
+def without_silence(audio: np.ndarray, sample_rate: int) -> np.ndarray:
+    """The stretches of `audio` that move, each without its DC, joined with short fades. May be empty."""
+    if not np.ptp(audio):
+        return audio[:0]
+    audio = audio / np.ptp(audio)
+    still = np.abs(np.diff(audio)) < 0.5 / FULL_SCALE
+    runs = np.flatnonzero(np.diff(still, prepend=False, append=False)).reshape(-1, 2)
+    silences = runs[runs[:, 1] - runs[:, 0] >= _SILENCE_SECONDS * sample_rate] + [0, 1]
+    sounds = [audio[:0]]
+    for start, stop in np.r_[0, silences.ravel(), len(audio)].reshape(-1, 2).tolist():
+        if stop > start:
+            sound = audio[start:stop] - audio[start:stop].mean()
+            fade = min(round(_JOIN_FADE_SECONDS * sample_rate), len(sound) // 4)
+            rise = np.linspace(0, 1, fade + 2)[1:-1]
+            sound[:fade] *= rise if start else 1
+            sound[len(sound) - fade :] *= rise[::-1] if stop < len(audio) else 1
+            sounds.append(sound)
+    return np.concatenate(sounds)
