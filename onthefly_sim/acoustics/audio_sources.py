@@ -54,11 +54,14 @@ class Excerpt:
     def seconds(self) -> float:
         return (self.stop - self.start) / self.sampling_rate
 
+    def part(self, start: int, stop: int) -> Excerpt:
+        """Other samples of the same origin."""
+        return Excerpt(self.origin, self.sampling_rate, start, stop, self.subtype)
+
     def split(self, longest: float) -> Iterator[Excerpt]:
         """Equal parts of at most `longest` seconds."""
         edges = np.linspace(self.start, self.stop, math.ceil(self.seconds / longest) + 1).round().astype(int)
-        for start, stop in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
-            yield Excerpt(self.origin, self.sampling_rate, start, stop, self.subtype)
+        return map(self.part, edges[:-1].tolist(), edges[1:].tolist())
 
     def load_audio(self) -> np.ndarray:
         """float32 [channels, samples]."""
@@ -69,7 +72,7 @@ class Excerpt:
                 self.origin, start=self.start, stop=self.stop, dtype="float32", always_2d=True
             )[0].T
         return self.origin.truncate(
-            offset=self.start / self.sampling_rate, duration=self.seconds
+            offset=self.start / self.sampling_rate, duration=self.seconds, preserve_id=True
         ).load_audio()
 
 

@@ -75,7 +75,7 @@ class Microphones(Settings):
         return _OMNI_SHARE[self.directivity]
 
     def fronts(self, turn: float = 0.0) -> np.ndarray:
-        """Unit vectors [channels, 3] along which the microphones face, with the array turned by `turn` radians."""
+        """Where the microphones face, as unit vectors [channels, 3], with the array turned `turn` radians."""
         if self.facing is not None:
             azimuths = np.radians(self.facing)
         else:

@@ -44,8 +44,8 @@ def draw_layout(reverb: Reverb, positions: int, rng: np.random.Generator) -> Lay
         )
     raise ConfigError(
         f"reverb: {positions} positions at distance {plain(reverb.distance)}, speaker_height "
-        f"{plain(reverb.speaker_height)} and speaker_spacing {reverb.speaker_spacing} do not fit the {rooms}; "
-        "widen distance, lower speaker_spacing or enlarge the room"
+        f"{plain(reverb.speaker_height)} and speaker_spacing {reverb.speaker_spacing} do not fit the "
+        f"{rooms}; widen distance, lower speaker_spacing or enlarge the room"
     )
 
 

@@ -64,7 +64,7 @@ def bank_from_arrays(
 def _positions_for(max_speakers: int, asked: int) -> int:
     if max_speakers + _SPARE_POSITIONS > MAX_POSITIONS:
         raise ConfigError(
-            f"reverb: a room holds up to {MAX_POSITIONS - _SPARE_POSITIONS} speakers, not {max_speakers}"
+            f"reverb: {max_speakers} speakers do not fit; use at most {MAX_POSITIONS - _SPARE_POSITIONS}"
         )
     return max(asked, max_speakers + _SPARE_POSITIONS)
 

@@ -108,7 +108,7 @@ class Reverb(Settings):
             )
         if self.speaker_height[0] >= largest[2]:
             raise ConfigError(
-                f"speaker_height: {plain(self.speaker_height)} is above every ceiling; lower it or raise height"
+                f"speaker_height: {plain(self.speaker_height)} is above every ceiling; lower it"
             )
         if self.distance[0] >= np.linalg.norm(largest):
             raise ConfigError(

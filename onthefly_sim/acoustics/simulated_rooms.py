@@ -93,7 +93,7 @@ class Simulator:
     def _tail(
         self, layout: Layout, flight: np.ndarray, early_taps: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """Diffuse sound [positions, channels, taps]; the direct sound takes `flight` [positions, channels] s."""
+        """Diffuse sound [positions, channels, taps], given the direct sound's seconds of `flight`."""
         rate = self.sample_rate
         taps = fft.next_fast_len(early_taps + round(layout.rt60 * rate * (5 - TRIM_DB) / 60), real=True)
         noise = rng.standard_normal((flight.shape[1], len(flight), taps), np.float32)
@@ -116,7 +116,7 @@ class Simulator:
 
 
 def _image_sources(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    """Points [positions, images, 3] and what the walls leave of each [positions, images]; direct sound first."""
+    """Points [positions, images, 3], direct sound first, and the amplitude that the walls leave each."""
     absorption = 1 - np.exp(-shortest_rt60(layout.size) / layout.rt60)  # Eyring's formula
     # Only the image model runs, which touches neither the library's generator nor its thread count.
     room = pyroomacoustics.ShoeBox(
@@ -153,7 +153,7 @@ def _sinc_table() -> np.ndarray:
 
 
 def _diffuse_field(array: Microphones, sample_rate: int) -> np.ndarray:
-    """Matrices [frequency steps, channels, channels] that give independent noises a diffuse field's coherence."""
+    """Matrices [frequency steps, channels, channels] that mix independent noises into a diffuse field."""
     hertz = np.arange(sample_rate // 2 // _COHERENCE_STEP_HERTZ + 2) * _COHERENCE_STEP_HERTZ
     apart = array.offsets()[:, None] - array.offsets()
     metres = np.linalg.norm(apart, axis=-1)

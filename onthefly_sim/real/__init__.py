@@ -1,0 +1,1 @@
+"""Real recordings with their labels, cropped to stand beside simulated sessions."""

@@ -1,0 +1,85 @@
+"""Writes annotated recordings as arrays in a cached folder, which all workers share."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from onthefly_sim.acoustics.audio_sources import Excerpt, file_stamp
+from onthefly_sim.acoustics.shelf import write_index, write_items
+from onthefly_sim.acoustics.threads import map_on_threads
+from onthefly_sim.base.cache import cached_folder, digest
+from onthefly_sim.base.errors import DataError
+from onthefly_sim.ingest.audio_files import decode_audio
+from onthefly_sim.real.annotations import Annotated
+from onthefly_sim.real.recording_tape import describe, full_scale
+
+_VERSION = 1
+_SHORTEST_REGION_SECONDS = 0.01
+_PROBE_SAMPLES = 1024
+
+
+def index_folder(recordings: Iterable[Annotated], origin: str) -> Path:
+    """The folder that indexes `recordings`. `origin` names them in errors.
+
+    Its items are each recording's description as JSON. Its arrays are:
+
+    - `speakers`: their names.
+    - `segments` [segments, 3]: speaker, start and end in seconds, by recording and then by start.
+    - `starts`, `reach` [segments]: the start again, and the latest end so far, for binary search.
+    - `first_segment` [recordings + 1], and `scale` [recordings] from `full_scale`.
+    - `regions` [regions, 3]: recording, start and end; `labelled` [regions]: their running seconds.
+    """
+    speakers: dict[str, int] = {}
+    audio: list[Excerpt] = []
+    descriptions, segments, regions = [], [], []
+    content = hashlib.sha256()
+    for recording in recordings:
+        own = [(start, end) for start, end in recording.regions if end - start >= _SHORTEST_REGION_SECONDS]
+        if not own:
+            continue
+        rows = [
+            (speakers.setdefault(name, len(speakers)), start, end) for name, start, end in recording.segments
+        ]
+        regions += [(len(audio), start, end) for start, end in own]
+        segments.append(np.array(rows, np.float64).reshape(-1, 3))
+        audio.append(recording.audio)
+        descriptions.append(json.dumps(describe(recording)).encode())
+        content.update(json.dumps([own, len(rows), recording.channels]).encode() + segments[-1].tobytes())
+    if not speakers:
+        raise DataError(f"{origin} has no labelled speech inside its audio; check the labels and their times")
+    labels = [content.hexdigest(), list(speakers)]
+
+    def build(folder: Path) -> None:
+        scale, probes = zip(*map_on_threads(_inspect, audio, "Checking recordings"), strict=True)
+        write_items(folder, (np.frombuffer(text, np.uint8) for text in descriptions), "u1")
+        table, spans = np.concatenate(segments), np.array(regions)
+        write_index(
+            folder,
+            fingerprint=digest([labels, probes]),
+            speakers=list(speakers),
+            segments=table,
+            starts=table[:, 1],
+            reach=np.concatenate([np.maximum.accumulate(own[:, 2]) for own in segments]),
+            first_segment=np.cumsum([0, *map(len, segments)]),
+            scale=scale,
+            regions=spans,
+            labelled=np.cumsum(spans[:, 2] - spans[:, 1]),
+        )
+
+    files = dict.fromkeys(excerpt.origin for excerpt in audio if isinstance(excerpt.origin, Path))
+    places = hashlib.sha256(b"".join(descriptions)).hexdigest()
+    return cached_folder(
+        "recordings", [_VERSION, labels, places, [file_stamp(file) for file in files]], build
+    )
+
+
+def _inspect(audio: Excerpt) -> tuple[float, str]:
+    """Its full scale, and a checksum of its middle and end. A truncated file fails here, not in training."""
+    checksum = hashlib.sha256()
+    for stop in ((audio.start + audio.stop) // 2, audio.stop):
+        samples, _ = decode_audio(audio.part(max(stop - _PROBE_SAMPLES, audio.start), stop))
+        checksum.update(samples.tobytes())
+    return full_scale(audio), checksum.hexdigest()
