@@ -1,0 +1,71 @@
+"""`onthefly-sim prepare`."""
+
+import argparse
+from dataclasses import fields
+from typing import Any
+
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.ingest.prepare import PrepareOptions, prepare
+from onthefly_sim.ingest.recipes import PREFIX, recipe_items
+from onthefly_sim.store.store import Store
+from onthefly_sim.store.summary import summarise
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SOURCE", help="an audio folder, a lhotse or NeMo manifest, or lhotse:librispeech")
+    add("store", metavar="STORE", help="a new or empty folder, or a store to replace")
+    add(
+        "--alignments",
+        action="append",
+        metavar="PATH",
+        help="a file or folder of TextGrid, CTM, JSON, CSV, alignment.txt or RTTM; may be repeated "
+        "(default: look in SOURCE)",
+    )
+    add("--sample-rate", type=int, default=16000, metavar="HZ", help="the store's rate (default: 16000)")
+    add(
+        "--speakers",
+        metavar="RULE",
+        help="folder, top-folder, file, a utt2spk file, or a pattern with one group (default: the "
+        "alignment, utt2spk, or an unambiguous layout)",
+    )
+    add("--audio-root", metavar="FOLDER", help="where a manifest's relative paths start")
+    add("--index-only", action="store_true", help="leave the audio in its files instead of copying it")
+    add("--vad", choices=["silero", "energy"], help="find the speech in audio that has no alignment")
+    add(
+        "--max-unusable",
+        type=float,
+        default=0.5,
+        metavar="SHARE",
+        help="fail when faults take more of the recordings or words (default: 0.5)",
+    )
+    add("--jobs", type=int, metavar="N", help="threads (default: one for each core)")
+    add("--no-progress", dest="progress", action="store_false", help="show no progress bar")
+    add = parser.add_argument_group(f"public corpora, with {PREFIX}NAME as SOURCE").add_argument
+    add("--corpus-dir", metavar="FOLDER", help="your copy of the corpus (default: download it)")
+    add("--parts", nargs="+", metavar="PART", help="its subsets, such as train-clean-100")
+    add("--recipe-option", action="append", default=[], metavar="KEY=VALUE", help="such as mic=ihm")
+
+
+def run(args: argparse.Namespace) -> None:
+    source = args.source
+    if source.startswith(PREFIX):
+        options = dict(map(_key_and_value, args.recipe_option))
+        source = recipe_items(source.removeprefix(PREFIX), args.corpus_dir, args.parts, options)
+    elif args.corpus_dir or args.parts or args.recipe_option:
+        raise ConfigError(f"--corpus-dir, --parts and --recipe-option need a SOURCE like {PREFIX}librispeech")
+    names = [field.name for field in fields(PrepareOptions)]
+    path = prepare(source, args.store, **{name: getattr(args, name) for name in names})
+    print(summarise(Store(path)))
+
+
+def _key_and_value(option: str) -> tuple[str, Any]:
+    import yaml
+
+    key, equals, value = option.partition("=")
+    if not equals:
+        raise ConfigError(f"--recipe-option {option}: write it as KEY=VALUE")
+    try:
+        return key.replace("-", "_"), yaml.safe_load(value)
+    except yaml.YAMLError:
+        raise ConfigError(f"--recipe-option {option}: the value is not valid YAML; quote it") from None

@@ -1,0 +1,164 @@
+"""Pairs audio with its transcripts, in a scratch database so that memory stays flat."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pickle
+import re
+import sqlite3
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onthefly_sim.ingest.audio_files import AUDIO_ENDINGS
+from onthefly_sim.ingest.report import Reason, Unusable
+from onthefly_sim.ingest.sources import files_of
+from onthefly_sim.ingest.transcript import Transcript
+
+_SEPARATORS = re.compile(r"[\s/\\_-]+")
+_FOLDERS_IN_KEYS = 3
+_SCHEMA = """
+    PRAGMA cache_size = -4000;
+    CREATE TABLE audio (id INTEGER PRIMARY KEY, name, place, data, UNIQUE (name, place));
+    CREATE TABLE keys (key, audio, PRIMARY KEY (key, audio)) WITHOUT ROWID;
+    CREATE TABLE folders (name PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE transcripts (id INTEGER PRIMARY KEY, audio, data);
+    CREATE INDEX by_audio ON transcripts (audio);
+    CREATE TABLE speakers (recording PRIMARY KEY, speaker) WITHOUT ROWID;
+"""
+
+
+@dataclass
+class Recording:
+    """`name` is a manifest's id, or a path from the source folder without its ending."""
+
+    name: str
+    audio: Any
+    transcripts: list[Transcript]
+
+
+class Catalog:
+    """Attributes:
+    root: The folder that holds all the audio files.
+    digest: Changes when anything that was added does, the audio files included.
+    """
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")
+        self._db.executescript(_SCHEMA)
+        self.root: Path | None = None
+        self.digest = hashlib.sha256()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def __len__(self) -> int:
+        return self._db.execute("SELECT count(*) FROM audio").fetchone()[0]
+
+    def add_audio(self, name: str, audio: Any) -> int:
+        """The number of a path or lhotse recording, which is added if it is new."""
+        name, files = without_audio_ending(name), files_of(audio)
+        identity = os.fsencode(name), os.fsencode("\n".join(files))
+        if known := self._db.execute(
+            "SELECT id FROM audio WHERE name = ? AND place = ?", identity
+        ).fetchone():
+            return known[0]
+        data = pickle.dumps(audio)
+        number = (
+            self._db.execute("INSERT INTO audio VALUES (NULL, ?, ?, ?)", (*identity, data)).lastrowid or 0
+        )
+        parts = name.split("/")
+        keys = [*_keys(parts), *(_key(Path(file).stem) for file in files[:1])]
+        self._db.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", [(key, number) for key in keys])
+        self._db.executemany("INSERT OR IGNORE INTO folders VALUES (?)", [(_key(p),) for p in parts[:-1]])
+        self.digest.update(identity[0] + data)
+        for file in files:
+            if self.root is None or not file.startswith(f"{self.root}{os.sep}"):
+                folder = Path(file).parent
+                self.root = Path(os.path.commonpath([self.root or folder, folder]))
+            with suppress(OSError):
+                status = os.stat(file)  # noqa: PTH116
+                self.digest.update(b"%d %d" % (status.st_size, status.st_mtime_ns))
+        return number
+
+    def find_audio(self, recording: str, folders: Sequence[str]) -> int:
+        """The audio that an alignment means. Its own `folders` decide between files of one name."""
+        name = without_audio_ending(recording.replace("\\", "/"))
+        parts = [*folders, *name.split("/")]
+        query = "SELECT id, name, place FROM keys JOIN audio ON id = audio WHERE key = ? LIMIT 20"
+        found = next(filter(None, (self._db.execute(query, (key,)).fetchall() for key in _keys(parts))), [])
+        if (
+            len(parts) > 1
+            and self._db.execute("SELECT 1 FROM folders WHERE name = ?", (_key(parts[-2]),)).fetchone()
+        ):
+            # alice/001.TextGrid is not for bob/001.wav, even if alice/001.wav is missing.
+            found = [row for row in found if _key(parts[-2]) in _key(os.fsdecode(row[2] or row[1]))]
+        if len(found) > 1:
+            found = [row for row in found if f"/{os.fsdecode(row[1])}".endswith(f"/{name}")] or found
+        if len(found) > 1:
+            places = " and ".join(os.fsdecode(row[2]) for row in found[:2])
+            raise Unusable(Reason.SEVERAL_AUDIO, f"{places}; lay the alignments out in the audio's folders")
+        if not found:
+            raise Unusable(Reason.NO_AUDIO, "")
+        return found[0][0]
+
+    def add_transcript(self, audio: int, transcript: Transcript) -> None:
+        data = pickle.dumps(vars(transcript) | {"audio": None})
+        self._db.execute("INSERT INTO transcripts VALUES (NULL, ?, ?)", (audio, data))
+        self.digest.update(data)
+
+    @contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """Forget the block's transcripts if it fails: half a file would leave speech unlabelled."""
+        last = self._db.execute("SELECT coalesce(max(id), 0) FROM transcripts").fetchone()
+        try:
+            yield
+        except ValueError:
+            self._db.execute("DELETE FROM transcripts WHERE id > ?", last)
+            raise
+
+    def add_speaker(self, recording: str, speaker: str) -> None:
+        row = _composed(recording), speaker
+        self._db.execute("INSERT OR IGNORE INTO speakers VALUES (?, ?)", row)
+        self.digest.update(ascii(row).encode())
+
+    def listed_speaker(self, recording: str) -> str | None:
+        query = "SELECT speaker FROM speakers WHERE recording = ?"
+        return (self._db.execute(query, (_composed(recording),)).fetchone() or [None])[0]
+
+    def names(self) -> Iterator[str]:
+        return (os.fsdecode(name) for (name,) in self._db.execute("SELECT name FROM audio"))
+
+    def __iter__(self) -> Iterator[Recording]:
+        """In name order. Pieces of one file that differ only in their words are joined."""
+        for number, name, audio in self._db.execute("SELECT id, name, data FROM audio ORDER BY name, place"):
+            joined: dict[Any, Transcript] = {}
+            for (data,) in self._db.execute("SELECT data FROM transcripts WHERE audio = ?", (number,)):
+                new = Transcript(**pickle.loads(data))
+                key = new.origin, new.speaker, new.channel, new.kind, new.span, new.problem
+                if joined.setdefault(key, new) is not new:
+                    joined[key].words += new.words
+            yield Recording(os.fsdecode(name), pickle.loads(audio), list(joined.values()))
+
+
+def without_audio_ending(name: str) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(AUDIO_ENDINGS) else name
+
+
+def _composed(name: str) -> bytes:
+    return unicodedata.normalize("NFC", without_audio_ending(name)).encode("utf-8", "surrogateescape")
+
+
+def _key(name: str) -> bytes:
+    """Equal for names that differ in letter case, separators, or how accents are encoded."""
+    return _composed(_SEPARATORS.sub("-", name.lower()))
+
+
+def _keys(parts: Sequence[str]) -> list[bytes]:
+    """The keys of a path's last parts, longest first."""
+    keys = [_key(part) for part in parts[-_FOLDERS_IN_KEYS - 1 :]]
+    return [b"-".join(keys[i:]) for i in range(len(keys))]

@@ -1,0 +1,172 @@
+"""`prepare`: from audio and alignments to a store, on all cores."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal
+
+from onthefly_sim import __version__
+from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.base.settings import Settings
+from onthefly_sim.ingest.attribution import attribute, number_channels
+from onthefly_sim.ingest.catalog import Catalog, Recording
+from onthefly_sim.ingest.collect import Collector, existing
+from onthefly_sim.ingest.render import Job, failed_job, plan_jobs, render
+from onthefly_sim.ingest.report import ORDINARY, Reason, Report, Unusable
+from onthefly_sim.ingest.speakers import SpeakerNamer
+from onthefly_sim.ingest.vad import add_speech, require_vad
+from onthefly_sim.store import layout
+from onthefly_sim.store.publish import claim, draft_of
+from onthefly_sim.store.store import Store
+from onthefly_sim.store.writer import StoreWriter
+
+
+@dataclass(frozen=True)
+class PrepareOptions(Settings):
+    """Attributes:
+    alignments: Files or folders. By default an audio folder's alignments are looked for in it.
+    sample_rate: The store's rate, in Hz.
+    speakers: `folder`, `top-folder`, `file`, a utt2spk file, or a pattern with one group.
+    audio_root: Where a manifest's relative paths start.
+    index_only: Leave the audio in its files instead of copying it.
+    vad: Find the speech in recordings that have no alignment.
+    max_unusable: Fail when faults take more than this share of the recordings or words.
+    jobs: Threads. By default one for each core.
+    progress: Show a progress bar.
+    """
+
+    alignments: tuple[str, ...] | None = None
+    sample_rate: int = 16000
+    speakers: str | None = None
+    audio_root: str | None = None
+    index_only: bool = False
+    vad: Literal["silero", "energy"] | None = None
+    max_unusable: float = 0.5
+    jobs: int | None = None
+    progress: bool = True
+
+    def check(self) -> None:
+        self.require("sample_rate", 4000, 192000)
+        self.require("max_unusable", 0, 1)
+        self.require("jobs", 1, 1024)
+        require_vad(self.vad)
+
+
+def prepare(source: Any, store: str | os.PathLike[str], **options: Any) -> Path:
+    """Write a store, unless `store` was already prepared from the same input, and return its path.
+
+    Args:
+        source: An audio folder, a lhotse or NeMo manifest, or lhotse cuts.
+        store: A new or empty folder, or a store, which is replaced once the new one is whole.
+        options: The fields of `PrepareOptions`.
+    """
+    settings = PrepareOptions.from_dict(options)
+    path = Path(store).expanduser().resolve()
+    is_path = isinstance(source, str | os.PathLike)
+    places = [existing(place) for place in [*([source] if is_path else []), *(settings.alignments or ())]]
+    if any(place.resolve().is_relative_to(path) for place in places):
+        raise ConfigError(f"the store {path} would replace its own input; choose a new folder")
+    with claim(path), closing(Catalog()) as catalog, closing(Report()) as report:
+        folders = [place if place.is_dir() else place.parent for place in places]
+        namer = SpeakerNamer(catalog, settings.speakers, folders)
+        collector = Collector(catalog, report, settings.audio_root)
+        collector.add_source(source, settings.alignments or ())
+        if collector.is_audio_folder and not settings.alignments:
+            collector.add_alignments(folders[0])
+        decisive = settings.to_dict() | {"jobs": None, "progress": None}
+        catalog.digest.update(ascii([__version__, decisive, report.left_out()]).encode())
+        inputs = catalog.digest.hexdigest()
+        with suppress(DataError):
+            header = Store(path).header
+            root = str(catalog.root) if settings.index_only else None
+            if (header.get("inputs"), header["source_root"]) == (inputs, root):
+                return path
+        source_root = (catalog.root or path) if settings.index_only else None
+        with draft_of(path) as draft, StoreWriter(draft, settings.sample_rate, source_root) as writer:
+            _convert(catalog, namer, writer, report, settings)
+            report.require_usable(str(source) if is_path else "the cuts", settings.max_unusable)
+            report.save(draft / layout.LEFT_OUT)
+            writer.finish(inputs=inputs, notes=report.notes, left_out=report.left_out())
+    return path
+
+
+def _convert(
+    catalog: Catalog, namer: SpeakerNamer, writer: StoreWriter, report: Report, settings: PrepareOptions
+) -> None:
+    from tqdm import tqdm
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads, rate = settings.jobs or cores, settings.sample_rate
+    # Threads, because decoding and resampling release the GIL, and they need no `__main__` guard.
+    with (
+        ThreadPoolExecutor(threads) as pool,
+        tqdm(total=len(catalog), unit="file", disable=not settings.progress) as bar,
+    ):
+        spread = partial(_in_order, pool, 2 * threads) if threads > 1 else map
+        recordings: Iterable[Recording] = catalog
+        if settings.vad:
+            recordings = spread(partial(add_speech, vad=settings.vad), recordings)
+        labelled = (_label(recording, namer, report) for recording in recordings)
+        plans = spread(
+            lambda r: [r] if isinstance(r, Job) else plan_jobs(r, rate, settings.index_only), labelled
+        )
+        used = faulty = False
+        for job in spread(partial(render, rate=rate), chain.from_iterable(plans)):
+            _write(job, writer, report)
+            used |= bool(job.utterances)
+            faulty |= any(item.reason not in ORDINARY for item in job.left_out)
+            if job.ends_recording:
+                report.used_recordings += used
+                report.failed_recordings += faulty and not used
+                used = faulty = False
+                bar.update()
+
+
+def _label(recording: Recording, namer: SpeakerNamer, report: Report) -> Recording | Job:
+    """The recording with its speakers and channels settled, or the job that reports why it cannot be."""
+    try:
+        if not recording.transcripts:
+            raise Unusable(Reason.NO_ALIGNMENT, "")
+        for transcript in recording.transcripts:
+            if transcript.problem:
+                raise Unusable(Reason.UNREADABLE, f"{transcript.origin}: {transcript.problem}")
+        number_channels(recording.transcripts)
+        recording.transcripts = attribute(recording.transcripts)
+        if all(transcript.kind == "turns" for transcript in recording.transcripts):
+            raise Unusable(Reason.UNALIGNED, f"{recording.name} in {recording.transcripts[0].origin}")
+        report.notes[f"speakers named by {namer.name(recording)}"] += 1
+    except Unusable as error:
+        return failed_job(recording, error)
+    if any(transcript.kind == "speech" for transcript in recording.transcripts):
+        report.notes["speech without word times, divided into word-sized units with no text"] += 1
+    return recording
+
+
+def _write(job: Job, writer: StoreWriter, report: Report) -> None:
+    for item in job.left_out:
+        report.add(item)
+    if job.utterances:
+        file = Path(job.audio).relative_to(writer.source_root).as_posix() if writer.source_root else ""
+        writer.begin_recording(job.name, file, job.marks)
+    for utterance in job.utterances:
+        writer.add(utterance)
+        report.used_words += len(utterance.words)
+
+
+def _in_order(pool: Executor, ahead: int, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Like `pool.map`, but at most `ahead` results wait in memory."""
+    pending: deque[Future[Any]] = deque()
+    for item in items:
+        pending.append(pool.submit(work, item))
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

@@ -1,0 +1,52 @@
+"""Kaldi CTM, `recording channel start duration word [confidence]`, and NeMo's, which adds the speaker."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from onthefly_sim.ingest.text_files import content_lines, parse_seconds
+from onthefly_sim.ingest.transcript import Transcript
+
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d[.]?([eE][-+]?\d+)?")
+_ABSENT = ("na", "<na>", "unknown")
+_SPOKEN_TYPES = ("lex", "frag", "fp", "un-lex", "for-lex", *_ABSENT)
+_TYPES = (*_SPOKEN_TYPES, "non-lex", "misc", "noscore")
+
+
+def read_ctm(path: Path) -> Iterator[Transcript]:
+    """One transcript for each run of lines with the same recording, channel and speaker."""
+    current = Transcript("")
+    for number, line in content_lines(path):
+        fields = line.split()
+        at = _times_at(fields)
+        recording = " ".join(fields[: at - 1])
+        try:
+            if len(fields) < at + 3:
+                raise ValueError(f"it has {len(fields)} fields")
+            start, duration = parse_seconds(fields[at]), parse_seconds(fields[at + 1])
+        except ValueError as error:
+            expected = "expected `recording channel start duration word`"
+            yield Transcript(recording, problem=f"line {number}: {error}; {expected}")
+            continue
+        label, speaker = fields[at + 2], None
+        if len(fields) > at + 4 and fields[at + 4].lower() in _TYPES:
+            label = label if fields[at + 4].lower() in _SPOKEN_TYPES else "[noise]"
+            speaker = " ".join(fields[at + 5 :])
+            speaker = None if speaker.lower() in ("", *_ABSENT) else speaker
+        if (recording, fields[at - 1], speaker) != (current.recording, current.channel, current.speaker):
+            if current.words:
+                yield current
+            current = Transcript(recording, speaker=speaker, channel=fields[at - 1])
+        # NeMo's aligner spells the space inside a segment as <space>.
+        current.words.append((start, start + duration, label.replace("<space>", " ")))
+    if current.words:
+        yield current
+
+
+def _times_at(fields: list[str]) -> int:
+    """The place of the start time, which is later than usual when the recording's name has spaces."""
+    if len(fields) == 5 or ("." in "".join(fields[2:3]) and fields[2][0].isdigit()):
+        return 2
+    pairs = [i for i in range(2, len(fields) - 2) if all(map(_NUMBER.fullmatch, fields[i : i + 2]))]
+    # In `take 2 1 0.50 0.25 word`, the channel and the start also make a pair of numbers.
+    return next((i for i in pairs if not fields[i].isdigit() or i + 1 not in pairs), 2)

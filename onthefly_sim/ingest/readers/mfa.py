@@ -1,0 +1,58 @@
+"""The Montreal Forced Aligner's JSON and CSV outputs."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from onthefly_sim.ingest.readers.tiers import read_tiers
+from onthefly_sim.ingest.text_files import content_lines, parse_seconds
+from onthefly_sim.ingest.transcript import Transcript
+
+
+def read_mfa_json(recording: str, document: dict[str, Any]) -> Iterator[Transcript]:
+    tiers = [
+        (name, [(float(start), float(end), label.strip()) for start, end, label in tier["entries"]])
+        for name, tier in document["tiers"].items()
+        if tier.get("type", "interval").lower().startswith("interval")
+    ]
+    return read_tiers(recording, tiers)
+
+
+def read_mfa_csv(path: Path) -> Iterator[Transcript]:
+    """Columns Begin, End and Label, with Type and Speaker if present, under any title rows."""
+    lines = content_lines(path)
+    header, delimiter = _find_header(lines)
+    speakers: dict[str, Transcript] = {}
+    for number, line in lines:
+        cells = _cells(line, delimiter)
+        row = dict(zip(header, cells, strict=False))
+        if not any(cells) or [cell.lower() for cell in cells] == header:
+            continue
+        try:
+            if any(cells[len(header) :]) or len(cells) <= max(i for i, name in enumerate(header) if name):
+                raise ValueError(f"it has {len(cells)} cells for {len(header)} columns")
+            word = parse_seconds(row["begin"]), parse_seconds(row["end"]), row["label"]
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
+        if row.get("type", "words").lower().endswith(("word", "words")):
+            speaker = row.get("speaker", "")
+            speakers.setdefault(speaker, Transcript(path.stem, speaker=speaker or None)).words.append(word)
+    if not speakers:
+        raise ValueError("it has no rows whose Type is `words`")
+    return iter(speakers.values())
+
+
+def _find_header(lines: Iterator[tuple[int, str]]) -> tuple[list[str], str]:
+    for number, line in lines:
+        for delimiter in ",;\t|":
+            header = _cells(line.lower(), delimiter)
+            if {"begin", "end", "label"} <= set(header):
+                return header, delimiter
+        if number > 20:
+            break
+    raise ValueError("it has no header with MFA's columns Begin, End and Label")
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]

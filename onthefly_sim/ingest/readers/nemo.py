@@ -1,0 +1,35 @@
+"""NeMo manifests. The simulator's kind has `words`, their end times in `alignments`, and `speaker_id`."""
+
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from onthefly_sim.ingest.text_files import content_lines
+from onthefly_sim.ingest.transcript import Transcript, words_from_ends
+
+
+def read_nemo_manifest(path: Path) -> Iterator[Transcript]:
+    for number, line in content_lines(path):
+        try:
+            yield read_nemo_entry(json.loads(line))
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            problem = f"it has no {error}" if isinstance(error, KeyError) else error
+            yield Transcript(f"line {number}", problem=f"line {number}: {problem}")
+
+
+def read_nemo_entry(entry: dict[str, Any]) -> Transcript:
+    audio, offset = entry["audio_filepath"].replace("\\", "/"), float(entry.get("offset") or 0)
+    speaker = entry.get("speaker_id", entry.get("speaker"))
+    span = offset, offset + float(entry.get("duration") or math.inf)
+    transcript = Transcript(
+        audio, speaker=None if speaker in (None, "") else str(speaker), span=span, audio=audio
+    )
+    if entry.get("words") and entry.get("alignments"):
+        transcript.words = words_from_ends(entry["words"], entry["alignments"], offset)
+        if offset and transcript.words[-1][1] > span[1] + 0.1:
+            raise ValueError("its alignments pass its duration; count them from its offset")
+    else:
+        transcript.kind, transcript.words = "turns", [(*span, entry.get("text") or "")]
+    return transcript

@@ -1,0 +1,45 @@
+"""Which tiers hold words and whose they are, for TextGrids and MFA's other outputs."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from onthefly_sim.ingest.transcript import Transcript, Word, is_placeholder, label_kind
+
+
+def _tier_name(roles: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:(.+?)\s*[-_:/ ]\s*)?(?:{roles})", re.I)
+
+
+_WORDS = _tier_name("words?|ort-mau")
+_PHRASES = _tier_name("phrases?|utterances?|sentences?|text|transcript(?:ion)?|speech|segments?")
+_OTHER = _tier_name("phones?|phonemes?|syllables?|notes?|comments?|tones?|pos|noises?|events?|mau")
+
+
+def holds_no_speech_labels(name: str) -> bool:
+    """Whether a tier's name says that it has phones, notes or the like."""
+    return bool(_OTHER.fullmatch(name.strip('" ')))
+
+
+def read_tiers(
+    recording: str, tiers: list[tuple[str, list[Word]]], end: float = math.inf
+) -> Iterator[Transcript]:
+    """The tiers called `words` or `SPEAKER - words`. Without those, each tier is a speaker's."""
+    tiers = [(name.strip('" '), entries) for name, entries in tiers if not holds_no_speech_labels(name)]
+    if not tiers:
+        raise ValueError("it has no tier of words; name that tier `words`, or after its speaker")
+    chosen = _named(tiers, _WORDS) or _named(tiers, _PHRASES) or tiers
+    if len(chosen) > 1 and not all(speaker for speaker, _ in chosen):
+        raise ValueError("it has several tiers of words; name each `SPEAKER - words`")
+    for speaker, entries in chosen:
+        transcript = Transcript(
+            recording, entries, speaker or None, local=is_placeholder(speaker), span=(0.0, end)
+        )
+        sizes = [len(label.split()) for _, _, label in entries if label_kind(label) == "word"]
+        if sum(sizes) > 2 * len(sizes):
+            transcript.kind = "speech"
+        yield transcript
+
+
+def _named(tiers: list[tuple[str, list[Word]]], role: re.Pattern[str]) -> list[tuple[str, list[Word]]]:
+    return [(match[1] or "", entries) for name, entries in tiers if (match := role.fullmatch(name))]

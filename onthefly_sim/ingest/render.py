@@ -1,0 +1,166 @@
+"""The work on one recording, in two steps that run on any thread: plan its pieces, then decode them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from onthefly_sim.base.tape import FULL_SCALE
+from onthefly_sim.ingest import measure
+from onthefly_sim.ingest.catalog import Recording
+from onthefly_sim.ingest.report import LeftOut, Reason, Unusable
+from onthefly_sim.ingest.segmenter import Label, Piece, segment
+from onthefly_sim.ingest.sources import describe, locate, opened
+from onthefly_sim.ingest.transcript import Transcript, label_kind
+from onthefly_sim.store.hum import hum_power, remove_hum
+from onthefly_sim.store.source_audio import file_marks, quantise, read_frames
+from onthefly_sim.store.writer import Utterance
+
+# Audio whose lowest band is weaker than this, against its speech, stays bit for bit as it is.
+HUM_THRESHOLD_DB = -25.0
+_JOB_SECONDS = 120
+_QUIET_PEAK = 1 / 32
+
+
+@dataclass
+class Job:
+    """A few minutes at most of one file. `marks` are its `file_marks`, for an index-only store."""
+
+    name: str
+    audio: Any
+    channel: int | None = None
+    pieces: list[Piece] = field(default_factory=list)
+    marks: tuple[int, ...] = ()
+    left_out: list[LeftOut] = field(default_factory=list)
+    utterances: list[Utterance] = field(default_factory=list)
+    ends_recording: bool = False
+
+
+def plan_jobs(recording: Recording, rate: int, index_only: bool) -> list[Job]:
+    """At least one job. What has to be left out travels with the jobs, to be reported in order."""
+    jobs: list[Job] = []
+    transcripts = recording.transcripts
+    try:
+        with opened(locate(recording.audio, None)[0]) as file:
+            mono = file.channels == 1 and isinstance(recording.audio, str)
+            size = file.frames * rate // file.samplerate, file.channels
+        # A transcript with no channel may be heard on any of them.
+        together = mono or any(t.channel is None for t in transcripts)
+        for channel in [None] if together else sorted({int(t.channel or 0) for t in transcripts}):
+            group = [t for t in transcripts if together or t.channel == channel]
+            jobs += _plan_channel(recording, channel, group, size, rate, index_only)
+    except Unusable as error:
+        return [failed_job(recording, error)]
+    jobs[-1].ends_recording = True
+    return jobs
+
+
+def failed_job(recording: Recording, error: Unusable) -> Job:
+    aligned = [t for t in recording.transcripts if t.kind == "words"]
+    words = sum(label_kind(word[2]) == "word" for t in aligned for word in t.words)
+    item = LeftOut(describe(recording.audio), error.args[0], error.args[1], words)
+    return Job(recording.name, recording.audio, left_out=[item], ends_recording=True)
+
+
+def _plan_channel(
+    recording: Recording,
+    channel: int | None,
+    transcripts: list[Transcript],
+    size: tuple[int, int],
+    rate: int,
+    index_only: bool,
+) -> list[Job]:
+    audio, place = locate(recording.audio, channel)
+    if not isinstance(recording.audio, str) and len(recording.audio.sources) > 1:
+        with opened(audio) as file:
+            size = file.frames * rate // file.samplerate, file.channels
+    if place is not None and place >= size[1]:
+        raise Unusable(Reason.UNREADABLE, f"it names channel {place + 1}, and the audio has {size[1]}")
+    if index_only and not isinstance(audio, str):
+        raise Unusable(Reason.NOT_A_FILE, "lhotse computes it")
+    pieces, faults = segment(transcripts, size[0], rate)
+    marks = file_marks(audio) if index_only and pieces else ()
+    jobs, samples = [Job(recording.name, audio, place, marks=marks)], 0
+    jobs[0].left_out = [_left_out(describe(audio), label, rate) for label in faults]
+    if not pieces and not faults:
+        jobs[0].left_out.append(LeftOut(describe(audio), Reason.NO_WORDS, transcripts[0].origin))
+    for piece in pieces:
+        if samples > _JOB_SECONDS * rate:
+            jobs.append(Job(recording.name, audio, place, marks=marks))
+            samples = 0
+        jobs[-1].pieces.append(piece)
+        samples += piece.stop - piece.start
+    return jobs
+
+
+def _left_out(file: str, label: Label, rate: int) -> LeftOut:
+    where = f"from {label.start / rate:.2f} to {label.end / rate:.2f} s in {label.transcript.origin}"
+    detail = f"{label.text[:40]!r} {where}" if label.text else where
+    return LeftOut(file, label.fault or Reason.NOISE, detail, int(label.transcript.kind == "words"))
+
+
+def render(job: Job, rate: int) -> Job:
+    """Fill in the job's utterances."""
+    done = 0
+    try:
+        if job.pieces:
+            with opened(job.audio) as file:
+                for piece in job.pieces:
+                    frames = read_frames(file, piece.start, piece.stop, rate)
+                    try:
+                        job.utterances.append(_utterance(piece, frames, job.channel, file.subtype, rate))
+                    except Unusable as error:
+                        _give_up(job, [piece], error, rate)
+                    done += 1
+    except Unusable as error:
+        _give_up(job, job.pieces[done:], error, rate)
+    return job
+
+
+def _give_up(job: Job, pieces: list[Piece], error: Unusable, rate: int) -> None:
+    reason, detail = error.args
+    where = f"from {pieces[0].start / rate:.2f} to {pieces[-1].stop / rate:.2f} s"
+    words = sum(len(piece.text or ()) for piece in pieces)
+    job.left_out.append(LeftOut(describe(job.audio), reason, f"{where} {detail}".strip(), words))
+
+
+def _utterance(piece: Piece, frames: np.ndarray, channel: int | None, subtype: str, rate: int) -> Utterance:
+    words = piece.words
+    if len(frames) < words[-1, 1]:
+        raise Unusable(Reason.UNDECODABLE, "the audio ends before its header says")
+    if channel is None:
+        # One channel rather than the mean, which can cancel the voice or let in the other side of a call.
+        channel = 0 if frames.shape[1] == 1 else _loudest_channel(frames, words)
+    audio = np.ascontiguousarray(frames[:, channel])
+    if not math.isfinite(peak := _peak(audio)):
+        raise Unusable(Reason.UNDECODABLE, "it holds NaN or infinite samples")
+    power = measure.speech_power(audio, words)
+    has_hum = hum_power(audio, rate) > power * 10 ** (HUM_THRESHOLD_DB / 10)
+    if has_hum:
+        audio = remove_hum(audio, rate)
+        power, peak = measure.speech_power(audio, words), _peak(audio)
+    gain = 1.0
+    if peak > 1 or (1e-5 < peak < _QUIET_PEAK and subtype != "PCM_16"):
+        gain = float(np.float32(0.9 / peak))
+    level = math.sqrt(power) * gain
+    if not level * FULL_SCALE >= 1:
+        raise Unusable(Reason.SILENT, "")
+    background = measure.background_power(audio, words, rate) * gain**2
+    if piece.text is None:
+        words = measure.divide_speech(audio, words, rate)
+    text = piece.text or [""] * len(words)
+    samples = quantise(audio, gain)
+    return Utterance(
+        piece.speaker, samples, words, text, level, background, piece.start, channel, has_hum, gain
+    )
+
+
+def _peak(audio: np.ndarray) -> float:
+    return max(float(audio.max()), -float(audio.min()))
+
+
+def _loudest_channel(frames: np.ndarray, words: np.ndarray) -> int:
+    return int(np.argmax([measure.speech_power(channel - channel.mean(), words) for channel in frames.T]))

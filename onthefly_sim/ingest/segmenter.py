@@ -1,0 +1,203 @@
+"""Cuts one channel's labels into utterances: runs of one speaker's sound words, with only silence around."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from onthefly_sim.ingest.report import Reason, Unusable
+from onthefly_sim.ingest.transcript import CUT_OFF, UNTIMED, Transcript, label_kind
+
+# All in seconds.
+LONGEST_WORD = 5.0
+LONGEST_UTTERANCE = 60.0
+LONGEST_ROOM = 1.0
+_PAST_END = 0.05
+_OWN_OVERLAP = 0.03
+_SAME_TIME = 0.006
+_OTHERS_OVERLAP = 0.002
+
+_MARKS = {UNTIMED: Reason.UNTIMED, CUT_OFF: Reason.CUT_OFF}
+# Such a word was spoken somewhere near its label, so the silence around it cannot be trusted.
+_MISPLACED = (Reason.BAD_LENGTH, Reason.UNTIMED, Reason.OWN_OVERLAP)
+
+
+@dataclass(slots=True)
+class Label:
+    """A word, or with a `fault` a stretch to stay clear of. Times are in samples."""
+
+    start: int
+    end: int
+    text: str
+    transcript: Transcript
+    fault: Reason | None = None
+
+
+class Piece(NamedTuple):
+    """An utterance to be: samples `start` to `stop` of the recording, and int [words, 2] within them.
+
+    With no `text`, the words are stretches of speech that are yet to be divided.
+    """
+
+    speaker: str
+    start: int
+    stop: int
+    words: np.ndarray
+    text: list[str] | None
+
+
+def segment(transcripts: list[Transcript], length: int, rate: int) -> tuple[list[Piece], list[Label]]:
+    """The usable pieces of `length` samples of audio, and the labels that were left out."""
+    labels = [label for transcript in transcripts for label in _labels(transcript, length, rate)]
+    late = [label for label in labels if label.fault is Reason.PAST_END]
+    if len(late) > 1:
+        raise Unusable(
+            Reason.PAST_END,
+            f"words go on until {max(w.end for w in late) / rate:.2f} s of {length / rate:.2f} s",
+        )
+    labels.sort(key=lambda label: (label.start, label.end))
+    labels = _mark_overlaps(_settle_own_words(labels, rate), rate)
+    return list(_pieces(labels, length, rate)), [label for label in labels if label.fault]
+
+
+def _labels(transcript: Transcript, length: int, rate: int) -> Iterator[Label]:
+    are_words, slack = transcript.kind == "words", _PAST_END * rate
+    for begins, ends, text in transcript.words:
+        kind = label_kind(text) if are_words or text else "word"
+        if transcript.kind == "turns":
+            yield Label(
+                round(begins * rate), round(min(ends * rate, length)), text, transcript, Reason.UNALIGNED
+            )
+            continue
+        if kind == "pause" or (kind == "noise" and begins == ends and text != UNTIMED):
+            continue
+        if not math.isfinite(begins + ends):
+            raise Unusable(Reason.UNREADABLE, f"{transcript.origin}: {text!r} runs from {begins} to {ends}")
+        start, end, fault = round(begins * rate), round(ends * rate), None
+        if kind == "noise":
+            fault = _MARKS.get(text, Reason.NOISE)
+        elif start >= length or end > length + slack:
+            fault = Reason.PAST_END
+        elif end <= max(start, 0) or start < -slack:
+            fault = Reason.BAD_LENGTH
+        elif are_words and end - start > LONGEST_WORD * rate:
+            fault = Reason.TOO_LONG
+        if fault:
+            yield Label(start, max(start, end), text, transcript, fault)
+        elif are_words:
+            yield Label(start if start > 0 else 0, end if end < length else length, text, transcript)
+        else:
+            start, end = max(start, 0), min(end, length)
+            edges = np.linspace(start, end, math.ceil((end - start) / rate / LONGEST_UTTERANCE) + 1)
+            yield from (Label(a, b, "", transcript) for a, b in pairwise(edges.astype(int).tolist()))
+
+
+def _settle_own_words(labels: list[Label], rate: int) -> list[Label]:
+    """Drop repeats and trim rounding, so that a speaker's words overlap only when something is wrong."""
+    kept: list[Label] = []
+    latest: dict[str | None, Label] = {}
+    for label in labels:
+        before = None if label.fault else latest.get(label.transcript.speaker)
+        if before and label.start < before.end:
+            if max(label.start - before.start, abs(label.end - before.end)) <= _SAME_TIME * rate:
+                continue
+            if label.transcript.kind == before.transcript.kind == "speech":
+                if label.end <= before.end:
+                    continue
+                label.start = before.end
+            elif (
+                before.end - label.start <= _OWN_OVERLAP * rate
+                and before.start < label.start < before.end < label.end
+            ):
+                before.end = label.start
+            elif label.transcript.origin != before.transcript.origin:
+                raise Unusable(Reason.TWICE, f"{before.transcript.origin} and {label.transcript.origin}")
+            else:
+                label.fault = before.fault = Reason.OWN_OVERLAP
+        if label.fault in (None, Reason.OWN_OVERLAP) and (not before or label.end > before.end):
+            latest[label.transcript.speaker] = label
+        kept.append(label)
+    return kept
+
+
+def _mark_overlaps(labels: list[Label], rate: int) -> list[Label]:
+    """Fault the words that somebody else's label reaches into. Stretches of speech lose only that part."""
+    spans: dict[str | None, list[tuple[int, int]]] = {}
+    for label in labels:
+        spans.setdefault(label.transcript.speaker, []).append((label.start, label.end))
+    if len(spans) < 2:
+        return labels
+    others = {who: _union([s for other in spans if other != who for s in spans[other]]) for who in spans}
+    marked, slack = [], round(_OTHERS_OVERLAP * rate)
+    for label in labels:
+        starts, ends = others[label.transcript.speaker]
+        hits = slice(ends.searchsorted(label.start + slack, "right"), starts.searchsorted(label.end - slack))
+        if label.fault or hits.start >= hits.stop:
+            marked.append(label)
+        elif label.transcript.kind == "words":
+            label.fault = Reason.OVERLAP
+            marked.append(label)
+        else:
+            inner = np.stack([starts[hits], ends[hits]], axis=1).ravel().clip(label.start, label.end).tolist()
+            for i, (start, end) in enumerate(pairwise([label.start, *inner, label.end])):
+                if start < end:
+                    marked.append(Label(start, end, "", label.transcript, Reason.OVERLAP if i % 2 else None))
+    return sorted(marked, key=lambda label: (label.start, label.end))
+
+
+def _union(spans: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
+    starts, ends = np.array(sorted(span for span in spans if span[0] < span[1]), np.int64).reshape(-1, 2).T
+    ends = np.maximum.accumulate(ends)
+    apart = starts[1:] > ends[:-1]
+    return np.r_[starts[:1], starts[1:][apart]], np.r_[ends[:-1][apart], ends[-1:]]
+
+
+def _pieces(labels: list[Label], length: int, rate: int) -> Iterator[Piece]:
+    """Each run of words gets half of the silence that it shares with another label."""
+    room = round(LONGEST_ROOM * rate)
+    reached, first = None, 0
+    for stop in range(1, len(labels) + 1):
+        last, following = labels[stop - 1], labels[stop] if stop < len(labels) else None
+        if last.fault:
+            reached, first = max(reached or 0, last.end), stop
+            continue
+        if (
+            following
+            and not following.fault
+            and following.transcript is last.transcript
+            and following.start - last.end <= 2 * room
+        ):
+            continue
+        run, span = labels[first:stop], last.transcript.span
+        before = min(room, run[0].start - round(span[0] * rate), run[0].start)
+        after = min(room, round(min(span[1] * rate, length)) - last.end)
+        if reached is not None:
+            before = (
+                0 if labels[first - 1].fault in _MISPLACED else min(before, (run[0].start - reached) // 2)
+            )
+        if following:
+            after = 0 if following.fault in _MISPLACED else min(after, (following.start - last.end) // 2)
+        yield from _short_pieces(run, run[0].start - max(before, 0), last.end + max(after, 0), rate)
+        reached, first = max(reached or 0, last.end), stop
+
+
+def _short_pieces(run: list[Label], start: int, stop: int, rate: int) -> Iterator[Piece]:
+    """The run as one piece, or if it is long as several that part at its longest pauses."""
+    words = np.array([(label.start, label.end) for label in run])
+    speaker, first = unicodedata.normalize("NFC", str(run[0].transcript.speaker)), 0
+    while first < len(run):
+        last, end = len(run), stop
+        fitting = max(int(words[:, 1].searchsorted(start + LONGEST_UTTERANCE * rate, "right")), first + 1)
+        if fitting < len(run):
+            low = (first + fitting + 1) // 2
+            last = fitting - int(np.argmax((words[low : fitting + 1, 0] - words[low - 1 : fitting, 1])[::-1]))
+            end = int(words[last - 1, 1] + words[last, 0]) // 2
+        text = [label.text for label in run[first:last]] if run[0].transcript.kind == "words" else None
+        yield Piece(speaker, start, end, words[first:last] - start, text)
+        first, start = last, end

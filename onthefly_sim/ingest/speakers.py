@@ -1,0 +1,144 @@
+"""Who speaks in a recording, when its alignment does not say or the user overrides it."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.ingest.catalog import Catalog, Recording
+from onthefly_sim.ingest.report import Reason, Unusable
+from onthefly_sim.ingest.sources import files_of
+from onthefly_sim.ingest.text_files import content_lines
+
+_LAYOUTS = {"folder": "their folder", "top-folder": "their top folder", "file": "their file name"}
+_CHOICES = (
+    "--speakers folder (the folder that a file is in), top-folder (the first under SOURCE), file (each file is "
+    "another person), a utt2spk file, or a pattern with one group such as '^([^-_]+)'"
+)
+_LIBRISPEECH = re.compile(r"\d+-\d+-\d+")
+_NOT_A_PERSON = re.compile(
+    r"(train(ing)?|dev|test(ing)?|val(id(ation)?)?|eval|audios?|wavs?|flac|mp3|clips?|data|raw|clean|noisy"
+    r"|recordings?|(fe)?males?|day|session|meeting|call|episode|part|chapter|book|batch|shard|disc|set)"
+    r"([\W_\d].*)?",
+    re.I,
+)
+
+
+class SpeakerNamer:
+    """Applies the `speakers` option, or without one whatever is unambiguous."""
+
+    def __init__(self, catalog: Catalog, rule: str | None, folders: Sequence[Path]) -> None:
+        """`folders` are searched for a file called utt2spk."""
+        self.catalog, self.rule, self.pattern = catalog, rule, None
+        lists = [] if rule else [folder / "utt2spk" for folder in folders if (folder / "utt2spk").is_file()]
+        if rule and rule not in _LAYOUTS:
+            if "(" not in rule or Path(rule).expanduser().is_file():
+                lists = [Path(rule).expanduser()]
+            else:
+                self.pattern = _compile(rule)
+        for path in lists:
+            self._read_list(path)
+        self.has_list = bool(lists)
+
+    def name(self, recording: Recording) -> str:
+        """Give every transcript its speaker, and return a few words on where the names came from."""
+        transcripts = recording.transcripts
+        # Without a name, each side of a call is still a person of its own.
+        voices = [t.speaker or (None if t.channel is None else f"channel {t.channel}") for t in transcripts]
+        if len(set(voices) - {None}) > 1:
+            for transcript, voice in zip(transcripts, voices, strict=True):
+                if transcript.local or not transcript.speaker:
+                    side = self.catalog.listed_speaker(f"{transcript.recording}-{transcript.channel}")
+                    transcript.speaker = side or f"{recording.name}/{voice}"
+            return "the alignment"
+        named = next((t for t in transcripts if t.speaker), None)
+        if named and not named.local and not self.rule:
+            speaker, how = named.speaker, "the alignment"
+        elif found := self._from_outside(recording):
+            speaker, how = found
+        elif named and not self.rule:
+            speaker, how = f"{recording.name}/{named.speaker}", "the alignment"
+        elif self.rule or self.has_list:
+            raise Unusable(Reason.NO_SPEAKER, f"{self.rule or 'utt2spk'} gives none for {recording.name}")
+        else:
+            raise ConfigError(
+                f"it is ambiguous who speaks in {recording.name}: its alignment names no speaker, there is no "
+                f"utt2spk, and the folders do not settle it; use {_CHOICES}"
+            )
+        for transcript in transcripts:
+            transcript.speaker = speaker
+        return how
+
+    def _from_outside(self, recording: Recording) -> tuple[str, str] | None:
+        files = files_of(recording.audio)
+        path = PurePosixPath(Path(files[0]).as_posix() if files else recording.name)
+        root = self.catalog.root
+        inside = path.parts[len(root.parts) :] if root and files else path.parts
+        speaker: str | None
+        if self.has_list:
+            names = [*(t.recording for t in recording.transcripts), recording.name, path.stem]
+            speaker, how = next(filter(None, map(self.catalog.listed_speaker, names)), None), "utt2spk"
+        elif self.pattern:
+            text = "/".join(inside) if "/" in self.pattern.pattern else path.stem
+            match = self.pattern.search(unicodedata.normalize("NFC", text))
+            speaker, how = match and match[self.pattern.groupindex.get("speaker", 1)], "the pattern"
+        elif self.rule:
+            top = inside[0] if len(inside) > 1 else None
+            speaker = {"folder": path.parent.name, "top-folder": top, "file": recording.name}[self.rule]
+            how = _LAYOUTS[self.rule]
+        else:
+            speaker, how = self._from_layout(path, inside), _LAYOUTS["folder"]
+        return (speaker, how) if speaker else None
+
+    def _from_layout(self, path: PurePosixPath, inside: Sequence[str]) -> str | None:
+        if _LIBRISPEECH.fullmatch(path.stem):
+            reader = path.stem.partition("-")[0]
+            if reader in path.parts[-3:-1]:
+                return reader
+            # Folders named after chapters would pass for speakers.
+            if path.parent.name == path.stem.split("-")[1]:
+                return None
+        if self._one_folder_each:
+            return inside[0]
+        repeated = [f for f in inside[:-1] if re.match(rf"{re.escape(f)}[\W_]", path.stem) and _is_name(f)]
+        return repeated[0] if len(repeated) == 1 else None
+
+    @cached_property
+    def _one_folder_each(self) -> bool:
+        """Whether the layout is MFA's: several folders, with the files directly in them."""
+        folders = set()
+        for name in self.catalog.names():
+            folder, *rest = name.split("/")
+            if len(rest) != 1 or not _is_name(folder):
+                return False
+            folders.add(folder)
+        return len(folders) > 1
+
+    def _read_list(self, path: Path) -> None:
+        if not path.is_file():
+            raise ConfigError(f"speakers: {str(path)!r} is no file, layout or pattern; use {_CHOICES}")
+        for number, line in content_lines(path):
+            fields = [field.strip() for field in line.rsplit("\t" if "\t" in line else None, 1)]
+            if len(fields) != 2:
+                raise DataError(f"{path}:{number}: expected `recording speaker`, got {line[:80]!r}")
+            self.catalog.add_speaker(*fields)
+            if (other := self.catalog.listed_speaker(fields[0])) != fields[1]:
+                raise DataError(f"{path}:{number}: {fields[0]} is also listed as {other}'s; keep one line")
+
+
+def _is_name(folder: str) -> bool:
+    return not _NOT_A_PERSON.fullmatch(folder)
+
+
+def _compile(rule: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(unicodedata.normalize("NFC", rule))
+    except re.error as error:
+        raise ConfigError(f"speakers: {rule!r} is not a pattern ({error}); use {_CHOICES}") from None
+    if not pattern.groups:
+        raise ConfigError(f"speakers: {rule!r} has no group; put the speaker's part in parentheses")
+    return pattern

@@ -1,0 +1,72 @@
+"""What every alignment format is read into."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal
+
+Word = tuple[float, float, str]
+"""Start and end in seconds from the start of the recording, and the label."""
+
+UNTIMED = "<untimed>"
+"""Labels a stretch that holds a word whose own times are unknown."""
+
+CUT_OFF = "<cut by the edge>"
+"""Labels a word that lies partly outside the audio that may be used."""
+
+_PAUSE = re.compile(r"|sil|sp|[<\[{(!](sil(ence)?|sp|eps|pause|blank|b|/?s)[>\]})]?", re.I)
+_UNKNOWN = re.compile(r"[<\[](unk|unknown|oov)[>\]]", re.I)
+_NOISE = re.compile(r"<.*>|\[.*\]|\{.*\}|\(.*\)|\+\+.*\+\+|\*.+\*|[^\w%&$€£+=@°]*|_+", re.S)
+_PLACEHOLDER = re.compile(r"(speaker|spk)[ _-]?(\d{1,2}|[a-z])|[a-z]", re.I)
+
+
+@dataclass
+class Transcript:
+    """Labels of one speaker in one recording.
+
+    Attributes:
+        recording: The name by which the alignment refers to the audio.
+        kind: What `words` holds: aligned `words`; stretches of `speech`, usable without word times; or
+            `turns`, which say who speaks and what, and are too loose to use until they are aligned.
+        local: The speaker's label, such as SPEAKER_00, means nothing outside this recording.
+        channel: A channel's number from 0, or a CTM or RTTM label that is yet to be interpreted.
+        span: The seconds that were labelled. Audio outside may hold anything.
+        audio: A path or lhotse recording, where the format names one.
+        problem: Why the recording's labels cannot be trusted.
+        origin: The file that this was read from.
+    """
+
+    recording: str
+    words: list[Word] = field(default_factory=list)
+    speaker: str | None = None
+    kind: Literal["words", "speech", "turns"] = "words"
+    local: bool = False
+    channel: int | str | None = None
+    span: tuple[float, float] = (0.0, math.inf)
+    audio: Any = None
+    problem: str = ""
+    origin: str = ""
+
+
+@lru_cache(maxsize=1 << 14)
+def label_kind(label: str) -> Literal["word", "pause", "noise"]:
+    """Unknown words are speech. Other bracketed marks and bare punctuation are some other sound."""
+    if _PAUSE.fullmatch(label):
+        return "pause"
+    return "noise" if _NOISE.fullmatch(label) and not _UNKNOWN.fullmatch(label) else "word"
+
+
+def is_placeholder(speaker: str | None) -> bool:
+    """Whether a label only numbers the speakers of one recording, as `A` and `SPEAKER_01` do."""
+    return bool(speaker and _PLACEHOLDER.fullmatch(speaker))
+
+
+def words_from_ends(labels: list[str], ends: list[float], offset: float = 0.0) -> list[Word]:
+    """Words from labels that follow each other without gaps, and the time at which each ends."""
+    if len(labels) != len(ends):
+        raise ValueError(f"it has {len(labels)} words and {len(ends)} end times")
+    times = [offset, *(offset + float(end) for end in ends)]
+    return [(times[i], times[i + 1], (label or "").strip()) for i, label in enumerate(labels)]

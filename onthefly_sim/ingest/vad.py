@@ -1,0 +1,96 @@
+"""Finds the speech in recordings that have no alignment."""
+
+from __future__ import annotations
+
+import threading
+from importlib.util import find_spec
+
+import numpy as np
+
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.ingest.catalog import Recording
+from onthefly_sim.ingest.measure import frame_power
+from onthefly_sim.ingest.report import Unusable
+from onthefly_sim.ingest.sources import locate, opened
+from onthefly_sim.ingest.transcript import Transcript
+from onthefly_sim.store.hum import remove_hum
+from onthefly_sim.store.source_audio import read_frames
+
+RATE = 16000
+HOP = RATE // 100
+_BLOCK = 300 * RATE
+_models = threading.local()
+
+
+def require_vad(vad: str | None) -> None:
+    if vad == "silero" and not find_spec("silero_vad"):
+        raise ConfigError("vad: silero is not installed; run `pip install silero-vad`")
+
+
+def add_speech(recording: Recording, vad: str) -> Recording:
+    """Give a recording that has neither words nor speech segments the segments that `vad` finds."""
+    if any(transcript.kind != "turns" or transcript.problem for transcript in recording.transcripts):
+        return recording
+    detect = {"silero": _silero_speech, "energy": energy_speech}[vad]
+    for channel in sorted({t.channel for t in recording.transcripts} or {None}, key=str):
+        transcript = Transcript(recording.name, kind="speech", channel=channel, origin=f"the {vad} VAD")
+        recording.transcripts.append(transcript)
+        try:
+            audio, place = locate(recording.audio, channel if isinstance(channel, int) else None)
+            with opened(audio) as file:
+                for first in range(0, file.frames * RATE // file.samplerate, _BLOCK):
+                    mono = one_channel(read_frames(file, first, first + _BLOCK, RATE), place)
+                    transcript.words += [
+                        ((first + a) / RATE, (first + b) / RATE, "") for a, b in detect(mono)
+                    ]
+        except Unusable as error:
+            transcript.problem = " ".join([error.args[0].value, error.args[1]])
+    return recording
+
+
+def one_channel(frames: np.ndarray, channel: int | None) -> np.ndarray:
+    """That channel of [samples, channels], or the loudest, with NaN as zero."""
+    frames = np.nan_to_num(frames, posinf=0, neginf=0)
+    if channel is None:
+        channel = int(frames.var(axis=0).argmax()) if len(frames) and frames.shape[1] > 1 else 0
+    return np.ascontiguousarray(frames[:, min(channel, frames.shape[1] - 1)])
+
+
+def loudness(audio: np.ndarray) -> np.ndarray:
+    """Per 10 ms frame of 16 kHz audio, the dB above the level that best parts speech from pauses.
+
+    A low and a high band each have their own threshold, so that a faint `s` counts beside a loud vowel.
+    """
+    audio = remove_hum(audio, RATE)
+    margins = []
+    for band in (audio, np.diff(audio, 2, prepend=audio[:1], append=audio[-1:])):
+        level = 10 * np.log10(frame_power(band, HOP) + 1e-12)
+        floor, top = np.percentile(level, [5, 90])
+        margins.append(level - max(floor + 9, top - 32))
+    return np.maximum(*margins)
+
+
+def energy_speech(audio: np.ndarray) -> list[tuple[int, int]]:
+    """Starts and ends in samples. It takes any loud sound for speech, so it suits clean recordings."""
+    if len(audio) < 10 * HOP:
+        return []
+    margin = loudness(audio)
+    edges = np.flatnonzero(np.diff(margin > 0, prepend=False, append=False)).reshape(-1, 2)
+    stretches: list[list[int]] = []
+    for start, end in edges.tolist():
+        if stretches and start - stretches[-1][1] < 12:
+            stretches[-1][1] = end
+        else:
+            stretches.append([start, end])
+    return [(a * HOP, b * HOP) for a, b in stretches if b - a >= 8 and margin[a:b].max() > 12]
+
+
+def _silero_speech(audio: np.ndarray) -> list[tuple[int, int]]:
+    import silero_vad
+    import torch
+
+    # The model carries state from frame to frame, so each thread needs its own.
+    if not hasattr(_models, "silero"):
+        _models.silero = silero_vad.load_silero_vad()
+    found = silero_vad.get_speech_timestamps(torch.from_numpy(audio), _models.silero, speech_pad_ms=0)
+    return [(stretch["start"], stretch["end"]) for stretch in found]

@@ -1,0 +1,45 @@
+"""A store in a few lines of text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from onthefly_sim.store import layout
+from onthefly_sim.store.store import Store
+
+
+def summarise(store: Store, rows: np.ndarray | None = None) -> str:
+    """Speakers, hours and words of the utterances `rows` (all by default), and what was left out."""
+    table = store.utterances if rows is None else store.utterances[rows]
+    seconds = np.bincount(table[:, layout.SPEAKER], table[:, layout.SAMPLES]) / store.sample_rate
+    minutes = seconds[seconds > 0] / 60
+    kind = f"index-only, audio under {store.source_root}" if store.source_root else "packed"
+    lines = [
+        f"{store.path} ({kind}, {store.sample_rate} Hz, {sum(store.header['bytes'].values()) / 1e6:,.1f} MB)",
+        f"  {len(minutes):,} speakers, {seconds.sum() / 3600:,.2f} hours, "
+        f"{table[:, layout.WORDS].sum():,} words in {len(table):,} utterances",
+        f"  minutes per speaker: least {minutes.min():.1f}, median {np.median(minutes):.1f}, "
+        f"most {minutes.max():.1f}",
+        *(f"  {note}: {count:,} recordings" for note, count in store.header.get("notes", {}).items()),
+    ]
+    if filtered := table[:, layout.HUM].sum():
+        lines.append(f"  DC or hum removed: {filtered:,} utterances")
+    if left_out := store.header.get("left_out"):
+        lines += [f"Left out (listed in {store.path / layout.LEFT_OUT}):", *describe_left_out(left_out)]
+    else:
+        lines.append("Nothing was left out.")
+    return "\n".join(lines)
+
+
+def describe_left_out(left_out: dict[str, dict[str, Any]]) -> list[str]:
+    """For each reason: how many files and words, and the first case."""
+    lines = []
+    for reason, tally in left_out.items():
+        counts = [
+            f"{tally[unit]:,} {unit[: -1 if tally[unit] == 1 else None]}" for unit in ("files", "words")
+        ]
+        lines.append(f"  {reason}: {' in '.join(counts[::-1]) if tally['words'] else counts[0]}")
+        lines.append(f"    first: {tally['first']}")
+    return lines

@@ -1,0 +1,55 @@
+"""Checking a whole store, and pointing an index-only one at moved audio."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from onthefly_sim.base.errors import DataError
+from onthefly_sim.store import layout
+from onthefly_sim.store.source_tape import SourceTape
+from onthefly_sim.store.store import Store
+from onthefly_sim.store.writer import file_checksum, write_header
+
+
+def verify(store: Store, progress: bool = False) -> None:
+    """Read the index and all the audio, packed or in its source files, against the recorded checksums.
+
+    Raises:
+        DataError: Lists what is missing or has changed.
+    """
+    for name, checksum in store.header["checksums"].items():
+        if file_checksum(layout.array_path(store.path, name)) != checksum:
+            raise layout.damaged(store.path, f"{name}.bin has changed")
+    if problems := list(_audio_problems(store, progress)):
+        raise DataError("\n".join([f"{len(problems)} checks of {store.path} failed:", *problems]))
+
+
+def _audio_problems(store: Store, progress: bool) -> Iterator[str]:
+    from tqdm import trange
+
+    if isinstance(store.tape, SourceTape):
+        for recording in trange(len(store.files), unit="file", disable=not progress):
+            try:
+                store.tape.checked_file(recording, thorough=True)
+            except DataError as error:
+                yield str(error)
+    else:
+        for row in trange(len(store.utterances), unit="utterance", disable=not progress):
+            if zlib.crc32(store.samples(row).data) != store.utterances[row, layout.CHECKSUM]:
+                yield str(layout.damaged(store.path, f"the audio of {store.origin(row)[0]} has changed"))
+
+
+def move_source_root(path: str | Path, source_root: str | Path) -> Store:
+    """Record where an index-only store's audio lies now, if all its files are there."""
+    store = Store(path, source_root)
+    root = Path(str(store.source_root))
+    for recording in range(len(store.files)):
+        if not (root / store.files[recording]).is_file():
+            raise DataError(
+                f"{root} has no {store.files[recording]}; "
+                f"give the folder that takes the place of {store.header['source_root']}"
+            )
+    write_header(store.path, store.header | {"source_root": str(root)})
+    return Store(path)
