@@ -68,10 +68,10 @@ def direct_sound(response: np.ndarray, sample_rate: int) -> int:
 def _audible_length(energy: np.ndarray, sample_rate: int) -> int | None:
     """Samples until the decay meets the noise floor: the knee of a slope and a plateau fitted in decibels."""
     frame = round(_FRAME_SECONDS * sample_rate)
-    count = len(energy) // frame
+    count = -(-len(energy) // frame)
     if count < 10:
         return len(energy)
-    power = energy[: count * frame].reshape(count, frame).mean(axis=1)
+    power = np.add.reduceat(energy, np.arange(count) * frame)
     level = 10 * np.log10(power / power.max() + 1e-12)
     if count > 50 and level[: count // 4].max() - np.median(level[count // 2 :]) < _LEAST_DECAY_DB:
         return None

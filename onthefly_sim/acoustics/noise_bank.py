@@ -15,7 +15,7 @@ from onthefly_sim.base.tape import FADE_IN, FADE_OUT, LENGTH, SOURCE, START, TAP
 
 BACKGROUND_RMS = 0.05
 """Of every recording after its gain, before the mixer scales the noise to the SNR."""
-_MICROPHONE_LAG_SECONDS = 0.04
+_MICROPHONE_LAG_SECONDS = 0.037
 _EVENT_LAG_SECONDS = 0.0005
 _EVENT_FADE_SECONDS = (0.005, 0.05)
 

@@ -92,7 +92,7 @@ def _simulated_folder(reverb: Reverb, sample_rate: int, positions: int) -> Path:
     def build(folder: Path) -> None:
         from onthefly_sim.acoustics.simulated_rooms import build_simulated
 
-        # The settings name the content: its last bits may differ between machines, and a run must still resume.
+        # Named by its settings: the last bits may differ between machines, and a run must still resume.
         build_simulated(folder, reverb, sample_rate, positions, fingerprint=digest(description))
 
     return cached_folder("rooms", description, build)
