@@ -1,0 +1,1 @@
+"""A small synthetic corpus, so that the first run needs no download."""

@@ -1,0 +1,1 @@
+"""Word times for audio that has only transcripts."""
