@@ -6,10 +6,38 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from onthefly_sim.base.errors import ConfigError as ConfigError
     from onthefly_sim.base.errors import DataError as DataError
+    from onthefly_sim.config.config import Config as Config
+    from onthefly_sim.config.program import Blend as Blend
+    from onthefly_sim.config.program import Curriculum as Curriculum
     from onthefly_sim.corpus.corpus import Corpus as Corpus
+    from onthefly_sim.plan.session import Session as Session
+    from onthefly_sim.real.recordings import Recordings as Recordings
+    from onthefly_sim.stream.batch import Batch as Batch
+    from onthefly_sim.stream.dataset import SessionDataset as SessionDataset
+    from onthefly_sim.stream.dataset import SessionError as SessionError
+    from onthefly_sim.stream.lightning import SessionDataModule as SessionDataModule
+    from onthefly_sim.stream.lightning import SessionMonitor as SessionMonitor
+    from onthefly_sim.stream.loader import SessionLoader as SessionLoader
+    from onthefly_sim.turns.draft import Scene as Scene
+    from onthefly_sim.turns.model import Turn as Turn
+    from onthefly_sim.turns.model import TurnModel as TurnModel
 
 # Names load on first use, so that a worker or a command imports only what it needs.
 _HOMES = {
+    "Batch": "stream.batch",
+    "Blend": "config.program",
+    "Config": "config.config",
+    "Curriculum": "config.program",
+    "Recordings": "real.recordings",
+    "Scene": "turns.draft",
+    "Session": "plan.session",
+    "SessionDataModule": "stream.lightning",
+    "SessionDataset": "stream.dataset",
+    "SessionError": "stream.dataset",
+    "SessionLoader": "stream.loader",
+    "SessionMonitor": "stream.lightning",
+    "Turn": "turns.model",
+    "TurnModel": "turns.model",
     "ConfigError": "base.errors",
     "Corpus": "corpus.corpus",
     "DataError": "base.errors",

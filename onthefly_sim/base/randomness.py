@@ -1,0 +1,81 @@
+"""Randomness as a pure function of (seed, epoch, index)."""
+
+import enum
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+_WORD = 2**64
+# Square roots of these are independent over the rationals and far from every simple fraction,
+# so each dimension, each pair of them and each strided shard is covered evenly.
+_STEPS = [math.isqrt(5 * _WORD**2) // 2 + _WORD // 2] + [
+    math.isqrt(number * _WORD**2) for number in (2, 3, 13, 7, 11, 6)
+]
+
+
+class Purpose(enum.IntEnum):
+    """Each has a stream of its own, so that switching one option changes no other draw."""
+
+    EVEN = 0
+    CAST = 1
+    TURNS = 2
+    SPEED = 3
+    CROP = 4
+    LEVELS = 5
+    ROOM = 6
+    NOISE = 7
+    EVENTS = 8
+    FLOOR = 9
+    CHANNEL = 10
+    BLEND = 11
+    REAL = 12
+    SCENE = 13
+
+
+class Dimension(enum.IntEnum):
+    """The draws that are spread evenly over the sessions of an epoch."""
+
+    SILENCE = 0
+    OVERLAP = 1
+    SPEAKERS = 2
+    DURATION = 3
+    KIND = 4
+    REAL = 5
+
+
+@dataclass(frozen=True)
+class Key:
+    """The identity of one session."""
+
+    seed: int
+    epoch: int
+    index: int
+
+    def stream(self, purpose: Purpose) -> np.random.Generator:
+        # Fixed-width words, because SeedSequence would run small and large integers together.
+        words = np.array([self.seed % _WORD, self.epoch % _WORD, self.index, purpose], dtype="<u8")
+        return np.random.Generator(np.random.PCG64(words.view("<u4")))
+
+    @cached_property
+    def even(self) -> list[float]:
+        """One number in (0, 1) per `Dimension`: uniform, and of low discrepancy along `index`."""
+        shifts = _shifts(self.seed, self.epoch)
+        points = ((shift + self.index * step) % _WORD for shift, step in zip(shifts, _STEPS, strict=True))
+        return [((point >> 12) + 0.5) / 2**52 for point in points]
+
+
+@lru_cache(maxsize=16)
+def _shifts(seed: int, epoch: int) -> list[int]:
+    return Key(seed, epoch, 0).stream(Purpose.EVEN).bit_generator.random_raw(len(_STEPS)).tolist()
+
+
+def pick(weights: list[float], point: float) -> int:
+    """The index that a `point` in [0, 1) selects among `weights`."""
+    remaining = point * sum(weights)
+    for index, weight in enumerate(weights):
+        remaining -= weight
+        if remaining < 0:
+            return index
+    return max(index for index, weight in enumerate(weights) if weight > 0)

@@ -1,0 +1,1 @@
+"""The settings of a simulation, their files and their presets."""

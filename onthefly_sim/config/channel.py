@@ -1,0 +1,42 @@
+"""What a transmission channel does to a session: a band limit and a codec."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.settings import Range, Settings
+
+FILTER_HALF_SECONDS = 0.012
+
+
+@dataclass(frozen=True)
+class Channel(Settings):
+    """The default is a telephone line, on half of the sessions."""
+
+    prob: float = 0.5
+    band_hz: Range | None = (300.0, 3400.0)
+    codec: Literal["mulaw"] | None = "mulaw"
+
+    def check(self) -> None:
+        self.require("prob", 0, 1)
+        self.require("band_hz", 0)
+        if self.band_hz and self.band_hz[1] - self.band_hz[0] < 300:
+            raise ConfigError(
+                f"band_hz: {list(self.band_hz)} is too narrow; give [low, high], 300 Hz or more apart"
+            )
+
+    def taps(self, sample_rate: int) -> np.ndarray | None:
+        """The band limit as a symmetric float32 filter of odd length, if there is one."""
+        return _band_pass(*self.band_hz, sample_rate) if self.band_hz else None
+
+
+@lru_cache(maxsize=64)
+def _band_pass(low: float, high: float, sample_rate: int) -> np.ndarray:
+    half = round(FILTER_HALF_SECONDS * sample_rate)
+    time = np.arange(-half, half + 1)
+    below, above = 2 * low / sample_rate, min(2 * high / sample_rate, 1.0)
+    ideal = above * np.sinc(above * time) - below * np.sinc(below * time)
+    return (ideal * np.kaiser(len(time), 7.0)).astype(np.float32)

@@ -1,0 +1,151 @@
+"""Everything that decides what a session is like."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from onthefly_sim.acoustics.noise import Noise
+from onthefly_sim.acoustics.reverb import Reverb
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.settings import Range, Settings, convert
+from onthefly_sim.config.channel import Channel
+from onthefly_sim.config.files import preset_path, read_yaml, write_yaml
+from onthefly_sim.config.levels import Levels
+from onthefly_sim.labels.targets import Targets
+from onthefly_sim.turns.closed_loop import ClosedLoop
+from onthefly_sim.turns.model import TurnModel, parse_turn_model
+from onthefly_sim.turns.ratio import Ratio, parse_ratio
+
+MOST_SPEAKERS = 16
+LONGEST_SECONDS = 4 * 3600
+LEAST_SECONDS_PER_SPEAKER = 0.25
+
+
+def parse_speakers(value: Any) -> dict[int, float]:
+    """Weights by speaker count, from such weights, one count, or a range with both ends."""
+    if isinstance(value, Mapping):
+        weights = convert(value, dict[int, float])
+    else:
+        low, high = (convert(end, int) for end in convert(value, Range))
+        weights = dict.fromkeys(range(low, high + 1) if high - low <= MOST_SPEAKERS else (low, high), 1.0)
+    if not all(1 <= count <= MOST_SPEAKERS for count in weights):
+        raise ConfigError(f"{value} is out of range; use counts from 1 to {MOST_SPEAKERS}")
+    if not any(weights.values()) or min(weights.values()) < 0:
+        raise ConfigError(f"{value} needs a positive weight and no negative one")
+    return {count: weight for count, weight in sorted(weights.items()) if weight}
+
+
+@dataclass(frozen=True)
+class Config(Settings):
+    """The settings of a simulation. Each takes the same plain values as its key in a YAML file.
+
+    Example:
+        >>> Config(duration=60, speakers=[2, 4], reverb={"prob": 0.5}).max_speakers
+        4
+    """
+
+    duration: float | Range = 90.0
+    crop: float | Range | None = None
+    sample_rate: int = 16_000
+    speakers: dict[int, float] = field(default_factory=lambda: {4: 1.0}, metadata={"parse": parse_speakers})
+    max_simultaneous: int | None = None
+    silence: Ratio | None = field(default=Ratio(0.1814, 0.0081), metadata={"parse": parse_ratio})
+    overlap: Ratio | None = field(default=Ratio(0.1473, 0.0047), metadata={"parse": parse_ratio})
+    bridge: float = 0.2
+    turns: TurnModel = field(default=ClosedLoop(), metadata={"parse": parse_turn_model})
+    levels: Levels | None = field(default=Levels())
+    speed: tuple[float, ...] | None = None
+    reverb: Reverb | None = None
+    noise: Noise | None = None
+    noise_floor_db: Range | None = (-75.0, -55.0)
+    room_tone: bool = True
+    channel: tuple[Channel, ...] | None = None
+    real_share: float = 0.0
+    targets: Targets = field(default=Targets())
+    stems: bool = False
+    anechoic: bool = False
+
+    def check(self) -> None:
+        self.require("duration", LEAST_SECONDS_PER_SPEAKER, LONGEST_SECONDS)
+        shortest = convert(self.duration, Range)[0]
+        if shortest < LEAST_SECONDS_PER_SPEAKER * self.max_speakers:
+            raise ConfigError(
+                f"duration: {shortest:g} s is too short for {self.max_speakers} speakers to be heard; allow "
+                f"{LEAST_SECONDS_PER_SPEAKER} s for each, or take a `crop` of a longer session"
+            )
+        self.require("crop", 0.1, shortest)
+        self.require("sample_rate", 8_000, 48_000)
+        if self.sample_rate % 25:
+            raise ConfigError(f"sample_rate: {self.sample_rate} is not supported; use a multiple of 25 Hz")
+        self.require("max_simultaneous", 1)
+        if self.max_simultaneous == 1 and self.max_speakers > 1 and self.overlap and self.overlap.mean:
+            raise ConfigError(
+                f"overlap: mean {self.overlap.mean:g} is impossible with max_simultaneous 1; set overlap to 0"
+            )
+        self.require("bridge", 0, 2)
+        self.require("speed", 0.5, 2)
+        self.require("noise_floor_db", -140, 0)
+        self.require("real_share", 0, 1)
+        if sum(channel.prob for channel in self.channel or ()) > 1 + 1e-9:
+            raise ConfigError(
+                "channel: a session gets one channel at most; make the `prob`s add up to 1 or less"
+            )
+        if any(
+            channel.band_hz and channel.band_hz[0] > self.sample_rate / 2 - 300
+            for channel in self.channel or ()
+        ):
+            raise ConfigError(f"channel: band_hz leaves nothing under {self.sample_rate / 2:g} Hz; lower it")
+        if self.width < self.max_speakers:
+            raise ConfigError(
+                f"targets: width {self.width} cannot hold {self.max_speakers} speakers; raise it"
+            )
+
+    def __hash__(self) -> int:
+        return hash((self.duration, self.silence, self.overlap, tuple(self.speakers.items())))
+
+    @property
+    def max_speakers(self) -> int:
+        return max(self.speakers)
+
+    @property
+    def width(self) -> int:
+        """The size of the speaker axis."""
+        return self.targets.width or self.max_speakers
+
+    def replace(self, **changes: Any) -> Config:
+        """A copy with `changes`. A dict changes only the keys it names; for `speakers` it is the whole value."""
+        return Config.from_dict(_merged(self, changes))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Config:
+        """Read a YAML or JSON file."""
+        try:
+            return cls.from_dict(read_yaml(Path(path)))
+        except ConfigError as error:
+            raise ConfigError(f"{path}: {error}") from None
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> Config:
+        """A config that ships with the package, with `changes` as in `replace`."""
+        return cls.load(preset_path(name)).replace(**changes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write every setting as YAML, so that later changes of defaults cannot alter it."""
+        write_yaml(self.to_dict(), Path(path))
+
+
+def _merged(settings: Settings, changes: Mapping[str, Any]) -> dict[str, Any]:
+    values = {name: getattr(settings, name) for name in settings.to_dict() if hasattr(settings, name)}
+    for name, change in changes.items():
+        current = values.get(name)
+        if isinstance(current, Settings) and isinstance(change, Mapping):
+            if not isinstance(current, TurnModel):
+                change = _merged(current, change)
+            elif change.get("model", current.name) == current.name:
+                change = {"model": current.name, **_merged(current, change)}
+        values[name] = change
+    return values

@@ -1,0 +1,1 @@
+"""Frame targets from a timeline."""

@@ -1,0 +1,1 @@
+"""From sessions to audio: pack on the host, mix on the device."""

@@ -1,0 +1,57 @@
+"""Large CPU buffers that are used again once nothing refers to them.
+
+The system allocator returns such blocks at once, and faulting them back in costs as much as a clean mix.
+"""
+
+import math
+import weakref
+
+import numpy as np
+import torch
+
+SMALLEST_KEPT_BYTES = 2**20
+MOST_IDLE_BYTES = 2**30
+MOST_IDLE_BUFFERS = 12
+
+_idle: list[np.ndarray] = []
+
+
+def bucket(count: int) -> int:
+    """`count` rounded up by at most an eighth to one of few sizes, so that buffers and FFT plans are reused."""
+    step = 1 << max(3, count.bit_length() - 4)
+    return -(-count // step) * step
+
+
+def empty(shape: tuple[int, ...], dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    """An uninitialised CPU tensor. Its memory is recycled when the last view of it is gone."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < SMALLEST_KEPT_BYTES:
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    buffer = _take_idle(size)
+    lease = buffer[:size]
+    weakref.finalize(lease, _keep, buffer).atexit = False
+    return torch.from_numpy(lease).view(dtype).view(shape)
+
+
+def zeros(size: int) -> torch.Tensor:
+    """float32 [size] on the CPU."""
+    return empty((size,)).zero_()
+
+
+def _take_idle(size: int) -> np.ndarray:
+    # Only single pops and appends, which are atomic: finalizers run at any moment, on any thread.
+    for _ in range(len(_idle)):
+        try:
+            buffer = _idle.pop()
+        except IndexError:
+            break
+        if size <= len(buffer) <= 1.5 * size:
+            return buffer
+        _idle.insert(0, buffer)
+    return np.empty(bucket(size), np.uint8)
+
+
+def _keep(buffer: np.ndarray) -> None:
+    _idle.append(buffer)
+    while len(_idle) > MOST_IDLE_BUFFERS or sum(map(len, _idle)) > MOST_IDLE_BYTES:
+        del _idle[:1]

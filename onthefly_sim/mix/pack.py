@@ -1,0 +1,181 @@
+"""The host's half of collate: sessions become a few flat tables and one excerpt of source audio."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from onthefly_sim.base.tape import FADE_IN, FULL_SCALE, LENGTH, SOURCE, START, TAPE, Clips, Tape
+from onthefly_sim.labels.activity import add_coverage, union
+from onthefly_sim.mix.floor import Floors, plan_floors
+from onthefly_sim.mix.placement import LEN, SRC, stretches
+from onthefly_sim.mix.resampling import Resampling, plan_resampling, reach, tape_span
+from onthefly_sim.mix.routing import Route, Router
+from onthefly_sim.mix.sources import Excerpt
+from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.speech import CLIP_STEP, CLIP_TURN, period
+
+ENERGY_BLOCK = 128
+"""Samples. Powers are summed from blocks of this size."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a batch holds besides the mix, and the sizes of its axes."""
+
+    channels: int
+    width: int
+    stems: bool
+    anechoic: bool
+
+
+@dataclass(frozen=True)
+class Noises:
+    """Noise, and what brings it to its SNR. All tensors are float32 [batch] but `activity`.
+
+    Attributes:
+        activity: [batch, blocks]: weights that turn block energies into power over the active time.
+        assumed_power: The speech power of a crop in which nobody speaks; otherwise 0.
+        noise_to_speech: The drawn power ratio; 0 for a session without noise.
+        samples: The session's length times its channels.
+    """
+
+    route: Route
+    activity: torch.Tensor
+    assumed_power: torch.Tensor
+    noise_to_speech: torch.Tensor
+    samples: torch.Tensor
+
+
+@dataclass(frozen=True)
+class Packed:
+    """Everything that the mixer needs. `shape` is (batch, channels, samples).
+
+    `source` is None when the audio is resident. `is_mulaw` is bool [batch], or None when none is.
+    """
+
+    shape: tuple[int, int, int]
+    outputs: Outputs
+    source: torch.Tensor | None
+    resampling: Resampling | None
+    speech: Route
+    anechoic: Route | None
+    noises: Noises | None
+    floors: Floors | None
+    is_mulaw: torch.Tensor | None
+
+
+def pack(
+    sessions: Sequence[Session],
+    outputs: Outputs,
+    row: int,
+    portable: bool,
+    resident: Mapping[Tape, int] | None = None,
+) -> Packed:
+    """Pack sessions for a batch whose rows have `row` samples; for any device if `portable`."""
+    excerpt = Excerpt(resident)
+    tables, resampling = _speech_stretches(sessions, excerpt, portable)
+    speech, anechoic = _route_speech(sessions, tables, outputs, row, portable)
+    noises = _pack_noise(sessions, excerpt, outputs.channels, row, portable)
+    is_mulaw = [session.channel is not None and session.channel.codec == "mulaw" for session in sessions]
+    return Packed(
+        shape=(len(sessions), outputs.channels, row),
+        outputs=outputs,
+        source=excerpt.read(),
+        resampling=resampling,
+        speech=speech,
+        anechoic=anechoic,
+        noises=noises,
+        floors=plan_floors(sessions, outputs.channels, row, portable),
+        is_mulaw=torch.tensor(is_mulaw, device="cpu") if any(is_mulaw) else None,
+    )
+
+
+def _include(clips: Clips, excerpt: Excerpt, before: np.ndarray | int, spans: np.ndarray) -> np.ndarray:
+    """The clips as stretches whose DST is their time in the session."""
+    table = clips.table
+    sources = excerpt.include(clips.tapes, table[:, TAPE], table[:, SOURCE] - before, spans) + before
+    return stretches(sources, table[:, START], table[:, LENGTH], table[:, FADE_IN:])
+
+
+def _speech_stretches(
+    sessions: Sequence[Session], excerpt: Excerpt, portable: bool
+) -> tuple[list[np.ndarray], Resampling | None]:
+    unit = period(sessions[0].sample_rate)
+    steps = [session.speech.clips[:, CLIP_STEP] for session in sessions]
+    if (np.concatenate(steps) == unit).all():
+        return [
+            _include(session.clips, excerpt, 0, session.clips.table[:, LENGTH]) for session in sessions
+        ], None
+    table = np.concatenate(
+        [
+            _include(
+                session.clips,
+                excerpt,
+                reach(step, unit),
+                tape_span(session.clips.table[:, LENGTH], step, unit),
+            )
+            for session, step in zip(sessions, steps, strict=True)
+        ]
+    )
+    resampling, table[:, SRC] = plan_resampling(
+        table[:, SRC], table[:, LEN], np.concatenate(steps), unit, portable
+    )
+    return np.split(table, np.cumsum([len(step) for step in steps[:-1]], dtype=int)), resampling
+
+
+def _route_speech(
+    sessions: Sequence[Session], tables: list[np.ndarray], outputs: Outputs, row: int, portable: bool
+) -> tuple[Route, Route | None]:
+    buses = outputs.width if outputs.stems else 1
+    heard = Router(len(sessions) * buses, outputs.channels, row, portable)
+    anechoic = Router(len(sessions) * outputs.width, outputs.channels, row, portable)
+    for number, (session, table) in enumerate(zip(sessions, tables, strict=True)):
+        room, turns, gain = session.room, session.speech.clips[:, CLIP_TURN], session.clips.gain / FULL_SCALE
+        stems = (
+            number * outputs.width + session.timeline[turns, 0] if outputs.stems or outputs.anechoic else 0
+        )
+        bus = stems if outputs.stems else number
+        if room is None:
+            heard.send(session, table, gain, bus)
+        else:
+            heard.send(session, table, gain, bus, room.responses, room.position_of_turn[turns], room.lead)
+        if outputs.anechoic and room is not None and outputs.channels > 1:
+            anechoic.send(
+                session, table, gain, stems, room.direct_responses, room.position_of_turn[turns], room.lead
+            )
+        elif outputs.anechoic:
+            anechoic.send(session, table, gain, stems)
+    return heard.route(), anechoic.route() if outputs.anechoic else None
+
+
+def _pack_noise(
+    sessions: Sequence[Session], excerpt: Excerpt, channels: int, row: int, portable: bool
+) -> Noises | None:
+    if not any(session.noise for session in sessions):
+        return None
+    router = Router(len(sessions) * channels, 1, row, portable)
+    edges = np.arange(row // ENERGY_BLOCK + 1) * ENERGY_BLOCK
+    activity = np.zeros((len(sessions), len(edges) - 1, 1), np.float32)
+    assumed_power, noise_to_speech, samples = np.zeros((3, len(sessions)), np.float32)
+    for number, session in enumerate(sessions):
+        samples[number] = session.length * channels
+        if (noise := session.noise) is None:
+            continue
+        table = _include(noise.clips, excerpt, 0, noise.clips.table[:, LENGTH])
+        router.send(session, table, noise.clips.gain / FULL_SCALE, number * channels + noise.channel)
+        noise_to_speech[number] = 10 ** (-noise.snr_db / 10)
+        active = union(session.timeline)
+        active_samples = int((active[:, 2] - active[:, 1]).sum())
+        # A sliver of a word at a crop's edge says nothing about the level of speech.
+        if active_samples < session.sample_rate // 20:
+            assumed_power[number] = session.level**2
+        else:
+            add_coverage(active, edges[:-1], edges[1:], activity[number])
+            activity[number] /= active_samples * channels
+    return Noises(
+        router.route(), *map(torch.from_numpy, (activity[..., 0], assumed_power, noise_to_speech, samples))
+    )

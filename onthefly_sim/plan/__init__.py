@@ -1,0 +1,1 @@
+"""Sessions: every random draw of one conversation, and no audio."""

@@ -1,0 +1,116 @@
+"""One planned conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from onthefly_sim.base.tape import Clips
+from onthefly_sim.config.channel import Channel
+from onthefly_sim.labels.activity import ratios
+from onthefly_sim.plan.floor import Floor
+from onthefly_sim.plan.speech import CLIP_TURN, Speech
+
+if TYPE_CHECKING:
+    from onthefly_sim.acoustics.noise import NoiseDraw
+    from onthefly_sim.acoustics.reverb import Room
+    from onthefly_sim.store.store import Store
+
+
+class Segment(NamedTuple):
+    """A stretch in which one speaker, named as in the corpus, is active. Seconds."""
+
+    speaker: str
+    start: float
+    end: float
+
+
+class Word(NamedTuple):
+    """A word as it lies in the session. Seconds."""
+
+    speaker: str
+    start: float
+    end: float
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Session:
+    """Who speaks when, and every random draw that the mixer needs. It holds no audio.
+
+    Attributes:
+        length: Samples.
+        speakers: Names in order of arrival, which is the order of the target columns.
+        target_silence: The ratio that the session was steered to; None if it was not.
+        target_overlap: Likewise; 0 for a single speaker.
+        level: RMS of the session's speech before per-speaker offsets, with full scale at 1.
+        recording: For a crop of a real recording, its id and the crop's offset in seconds.
+    """
+
+    index: int
+    epoch: int
+    length: int
+    sample_rate: int
+    speakers: tuple[str, ...]
+    speech: Speech = field(repr=False)
+    clips: Clips = field(repr=False)
+    stores: Sequence[Store] = field(default=(), repr=False)
+    target_silence: float | None = None
+    target_overlap: float | None = None
+    level: float = field(default=1.0, repr=False)
+    room: Room | None = field(default=None, repr=False)
+    noise: NoiseDraw | None = field(default=None, repr=False)
+    floor: Floor | None = field(default=None, repr=False)
+    channel: Channel | None = field(default=None, repr=False)
+    recording: tuple[str, float] | None = None
+
+    @property
+    def duration(self) -> float:
+        """Seconds."""
+        return self.length / self.sample_rate
+
+    @property
+    def timeline(self) -> np.ndarray:
+        """int64 [segments, 3]: target column, start and end in samples, in order of start."""
+        return self.speech.timeline
+
+    @property
+    def segments(self) -> list[Segment]:
+        """(speaker, start, end) in seconds, in order of start."""
+        rate = self.sample_rate
+        return [
+            Segment(self.speakers[who], start / rate, end / rate)
+            for who, start, end in self.timeline.tolist()
+        ]
+
+    @property
+    def words(self) -> list[Word]:
+        """(speaker, start, end, text) in seconds, segment by segment."""
+        turns, starts, ends, word_ids = self.speech.words.T
+        store_of_turn = np.zeros(len(self.timeline), np.int64)
+        store_of_turn[self.speech.clips[:, CLIP_TURN]] = self.clips.table[:, 0]
+        texts = np.empty(len(turns), object)
+        for number, store in enumerate(self.stores):
+            is_from_store = store_of_turn[turns] == number
+            texts[is_from_store] = store.text(word_ids[is_from_store])
+        speakers = [self.speakers[column] for column in self.timeline[turns, 0].tolist()]
+        rate = self.sample_rate
+        return list(map(Word, speakers, (starts / rate).tolist(), (ends / rate).tolist(), texts))
+
+    @property
+    def silence(self) -> float:
+        """Delivered: time with nobody active, over the session's length."""
+        return ratios(self.timeline, self.length)[0]
+
+    @property
+    def overlap(self) -> float:
+        """Delivered: time with two or more active, over time with at least one."""
+        return ratios(self.timeline, self.length)[1]
+
+    @property
+    def snr_db(self) -> float | None:
+        """The drawn SNR, or None without noise."""
+        return self.noise.snr_db if self.noise else None

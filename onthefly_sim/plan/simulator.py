@@ -1,0 +1,163 @@
+"""A session as a pure function of (seed, epoch, index), over any program of configs and real recordings."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from onthefly_sim.base.cache import digest
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.randomness import Dimension, Key, Purpose
+from onthefly_sim.base.tape import Tape
+from onthefly_sim.config.config import Config
+from onthefly_sim.config.program import (
+    Choice,
+    Curriculum,
+    Position,
+    Program,
+    as_program,
+    choose,
+    configs_in,
+    walk,
+)
+from onthefly_sim.corpus.corpus import Corpus
+from onthefly_sim.plan.planner import Goals, Planner
+from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.speech import Speech, period
+
+if TYPE_CHECKING:
+    from onthefly_sim.real.recordings import Recordings
+
+VALIDATION_EPOCH = -1
+"""Training counts epochs from 0, so it never meets a session of this one."""
+
+
+class Simulator:
+    """Plans any session at once. It does not need torch.
+
+    Attributes:
+        config: The first config; all agree on what shapes a batch.
+        channels: Microphones.
+        width: The size of the speaker axis.
+    """
+
+    def __init__(
+        self,
+        corpus: Corpus | None,
+        config: Program,
+        seed: int = 0,
+        sessions_per_epoch: int | None = None,
+        real: Recordings | None = None,
+    ) -> None:
+        if not isinstance(corpus, Corpus) and (corpus is not None or real is None):
+            raise ConfigError(f"expected a Corpus, got {corpus!r}; use Corpus.open(store)")
+        self.corpus, self.program, self.real = corpus, as_program(config), real
+        self.seed = whole_number("seed", seed, 0)
+        self.sessions_per_epoch = sessions_per_epoch
+        if sessions_per_epoch is not None:
+            self.sessions_per_epoch = whole_number("sessions_per_epoch", sessions_per_epoch, 1)
+        self.configs = configs_in(self.program)
+        self.config = self.configs[0]
+        self.width = max(config.width for config in self.configs)
+        self._planners = {config: Planner(corpus, config) for config in self.configs} if corpus else {}
+        self.channels = max((planner.channels for planner in self._planners.values()), default=1)
+        self._check()
+
+    def _check(self) -> None:
+        for name in ("sample_rate", "targets", "stems", "anechoic"):
+            if len(values := {getattr(config, name) for config in self.configs}) > 1:
+                raise ConfigError(
+                    f"{name}: configs that share batches must agree, got {values}; use one value"
+                )
+        if any(planner.channels != self.channels for planner in self._planners.values()):
+            raise ConfigError("reverb: configs that share batches need the same number of microphones")
+        wants_real = not self.corpus or any(config.real_share for config in self.configs)
+        if wants_real != (self.real is not None):
+            raise ConfigError(
+                "real_share and real= go together; give both a share above 0 and the recordings"
+            )
+        if wants_real and (self.config.stems or self.config.anechoic or self.channels > 1):
+            raise ConfigError(
+                "real recordings have no stems and one channel; turn off stems, anechoic and arrays"
+            )
+        # What would fail in a worker fails here, and the kernels are compiled once, before workers start.
+        for config, planner in self._planners.items():
+            key = Key(self.seed, 0, 0)
+            planner.plan(key, Goals.draw(config, key))
+
+    @property
+    def counts_steps(self) -> bool:
+        return any(isinstance(part, Curriculum) and part.sessions_per_step for part in walk(self.program))
+
+    @property
+    def speakers(self) -> list[str]:
+        """Names by the index in `batch.speakers`: those of the corpus, then those of the real recordings."""
+        return [*(self.corpus.speakers if self.corpus else ()), *(self.real.speakers if self.real else ())]
+
+    @property
+    def tapes(self) -> list[Tape]:
+        """The audio that simulated sessions play."""
+        noise = [tape for planner in self._planners.values() if planner.noise for tape in planner.noise.tapes]
+        return [*(store.tape for store in (self.corpus.stores if self.corpus else ())), *noise]
+
+    def fingerprints(self) -> dict[str, str]:
+        """What decides the sessions, by content and not by location."""
+        banks = [[bank and bank.fingerprint for bank in (p.rooms, p.noise)] for p in self._planners.values()]
+        return {
+            "corpus": digest([source and source.fingerprint for source in (self.corpus, self.real)]),
+            "config": digest([_without_paths(self.program.to_dict()), banks]),
+            "seed": str(self.seed),
+        }
+
+    def session(self, index: int, epoch: int = 0) -> Session:
+        key = Key(self.seed, whole_number("epoch", epoch, VALIDATION_EPOCH), whole_number("index", index, 0))
+        config, toward, share = self._choose(key)
+        goals = Goals.draw(config, key)
+        if toward is not None:
+            goals = goals.toward(Goals.draw(toward, key), share)
+        if self.corpus and key.even[Dimension.REAL] >= config.real_share:
+            return self._planners[config].plan(key, goals)
+        return self._crop_real(key, goals.crop or goals.duration)
+
+    def _choose(self, key: Key) -> Choice:
+        if isinstance(self.program, Config):
+            return Choice(self.program)
+        position = Position(key.epoch, key.epoch * (self.sessions_per_epoch or 0) + key.index)
+        if key.epoch == VALIDATION_EPOCH:
+            position = Position(math.inf, math.inf)
+        elif key.epoch and not self.sessions_per_epoch and self.counts_steps:
+            raise ConfigError(
+                "a curriculum by step cannot count across endless epochs; set sessions_per_epoch"
+            )
+        return choose(self.program, position, key.stream(Purpose.BLEND))
+
+    def _crop_real(self, key: Key, seconds: float) -> Session:
+        assert self.real is not None
+        rate = self.config.sample_rate
+        crop = self.real.draw(key.stream(Purpose.REAL), round(seconds * rate), rate, self.width)
+        timeline = crop.segments[np.argsort(crop.segments[:, 1], kind="stable")]
+        speakers, timeline[:, 0] = np.unique(timeline[:, 0], return_inverse=True)
+        offset = self.corpus.num_speakers if self.corpus else 0
+        clips = np.column_stack([crop.clips.table, np.full((len(crop.clips.table), 3), (0, 0, period(rate)))])
+        speech = Speech(speakers + offset, timeline, np.empty((0, 4), np.int64), clips).in_arrival_order()
+        names = tuple(self.real.speakers[speaker - offset] for speaker in speech.speakers.tolist())
+        recording = crop.recording, crop.offset
+        return Session(
+            key.index, key.epoch, crop.length, rate, names, speech, crop.clips, recording=recording
+        )
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    """`value` as an int. Takes numpy and torch integers, as `batch.index` holds."""
+    index = getattr(value, "__index__", None)
+    if index is None or isinstance(value, bool) or not least <= index() < 2**63:
+        raise ConfigError(f"{name}: got {value!r}; use a whole number from {least} to 2**63 - 1")
+    return int(index())
+
+
+def _without_paths(value: object) -> object:
+    if isinstance(value, dict):
+        return {str(key): _without_paths(item) for key, item in value.items() if key != "source"}
+    return [_without_paths(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""The dataset, its batches and its loaders."""

@@ -1,0 +1,143 @@
+"""A batch of sessions, before or after its audio is mixed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from onthefly_sim.base.tape import PackedTape
+from onthefly_sim.mix.mixer import mix
+from onthefly_sim.mix.sources import resident_samples
+from onthefly_sim.stream.bundle import Bundle
+
+
+class _Label:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, batch: Batch, owner: type) -> torch.Tensor:
+        return batch._labels[self.name] if batch is not None else self  # type: ignore[return-value]
+
+
+class Batch:
+    """Audio and targets. `to(device)` gives the batch mixed on that device; Lightning calls it unasked.
+
+    It is a plain class, because Lightning would cast the floats of a dataclass before they are mixed.
+    It unpacks as `audio, lengths, targets, target_lengths`.
+
+    Attributes:
+        audio: float32 [batch, samples]; [batch, channels, samples] for a microphone array.
+        targets: float32 [batch, frames, speakers], speakers in order of arrival.
+        vad: float32 [batch, frames].
+        lengths: int64 [batch]: samples before the zero padding.
+        target_lengths: int64 [batch]: frames before the zero padding.
+        index: int64 [batch]; with `epoch`, what `dataset.session` needs to repeat a session.
+        epoch: The epoch of all its sessions; -1 in validation.
+        speakers: int64 [batch, speakers]: each column's place in `dataset.speakers`, -1 where empty.
+        ratios: float32 [batch, 2]: the delivered silence and overlap.
+        is_real: bool [batch]: which are crops of real recordings.
+    """
+
+    targets, vad, lengths, target_lengths = _Label(), _Label(), _Label(), _Label()
+    index, speakers, ratios, is_real = _Label(), _Label(), _Label(), _Label()
+
+    def __init__(
+        self,
+        labels: dict[str, torch.Tensor],
+        sound: dict[str, torch.Tensor] | Bundle,
+        epoch: int,
+        sample_rate: int,
+        resident: tuple[PackedTape, ...] = (),
+    ) -> None:
+        """Made by `SessionDataset.collate`. `sound` is the mixed signals, or the packed batch."""
+        self._labels, self._sound, self._resident = labels, sound, resident
+        self.epoch, self.sample_rate = epoch, sample_rate
+
+    @property
+    def audio(self) -> torch.Tensor:
+        return self._signals()["audio"]
+
+    @property
+    def stems(self) -> torch.Tensor | None:
+        """With `stems`: float32 [batch, speakers, (channels,) samples], each speaker as heard in the mix."""
+        return self._signals().get("stems")
+
+    @property
+    def noise(self) -> torch.Tensor | None:
+        """With `stems`: the rest of the mix, floor included, shaped like `audio`."""
+        return self._signals().get("noise")
+
+    @property
+    def anechoic(self) -> torch.Tensor | None:
+        """With `anechoic`: each speaker's direct sound alone, shaped like `stems`."""
+        return self._signals().get("anechoic")
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = True) -> Batch:
+        """The mixed batch on `device`. A CUDA transfer overlaps the work that is already queued."""
+        device = torch.device(device)
+        if device.type == "cuda" and self.index.device.type == "cpu":
+            moved = self.pin_memory()._upload(device, non_blocking)
+        else:
+            self._signals()
+            moved = self._map(lambda tensor: tensor.to(device))
+        moved._signals()
+        return moved
+
+    def pin_memory(self) -> Batch:
+        return self._map(torch.Tensor.pin_memory)
+
+    def _upload(self, device: torch.device, non_blocking: bool) -> Batch:
+        compute, transfer = torch.cuda.current_stream(device), _transfer_stream(device)
+
+        def upload(tensor: torch.Tensor) -> torch.Tensor:
+            moved = tensor.to(device, non_blocking=non_blocking)
+            moved.record_stream(compute)
+            return moved
+
+        with torch.cuda.stream(transfer):
+            moved = self._map(upload)
+        compute.wait_stream(transfer)
+        return moved
+
+    def _map(self, change: Any) -> Batch:
+        batch = object.__new__(type(self))
+        vars(batch).update(vars(self), _labels={name: change(label) for name, label in self._labels.items()})
+        if isinstance(self._sound, Bundle):
+            batch._sound = Bundle(self._sound.layout, change(self._sound.buffer))
+        else:
+            batch._sound = {name: change(signal) for name, signal in self._sound.items()}
+        return batch
+
+    def _signals(self) -> dict[str, torch.Tensor]:
+        if isinstance(self._sound, Bundle):
+            packed, device = self._sound.open(), self._sound.buffer.device
+            source = resident_samples(self._resident, device) if packed.source is None else packed.source
+            self._sound = mix(packed, source)
+        return self._sound
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __iter__(self) -> Iterator[torch.Tensor]:
+        # Lightning finds the batch size for `self.log` by iterating.
+        return iter((self.audio, self.lengths, self.targets, self.target_lengths))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Each tensor that leaves a worker holds a file descriptor, so the small ones go as arrays.
+        return vars(self) | {"_labels": {name: label.cpu().numpy() for name, label in self._labels.items()}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            state, _labels={name: torch.from_numpy(label) for name, label in state["_labels"].items()}
+        )
+
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self)} sessions of epoch {self.epoch}, targets {list(self.targets.shape)}>"
+
+
+@lru_cache
+def _transfer_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)

@@ -1,0 +1,65 @@
+"""Sessions into a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+import torch
+
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.tape import PackedTape
+from onthefly_sim.labels.activity import ratios
+from onthefly_sim.mix.mixer import mix_on_cpu
+from onthefly_sim.mix.pack import Outputs, pack
+from onthefly_sim.mix.sources import resident_offsets
+from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.stream.batch import Batch
+from onthefly_sim.stream.bundle import Bundle
+
+
+class Collator:
+    """Makes the targets, and either mixes on the CPU or packs for a GPU."""
+
+    def __init__(self, simulator: Simulator, resident: bool) -> None:
+        config = simulator.config
+        self.targets = config.targets
+        self.outputs = Outputs(simulator.channels, simulator.width, config.stems, config.anechoic)
+        if resident and simulator.real is not None:
+            raise ConfigError("resident: real recordings are read from their files; turn resident off")
+        self.resident = resident_offsets(simulator.tapes) if resident else None
+
+    def __call__(self, sessions: Sequence[Session], for_gpu: bool) -> Batch:
+        labels, first = self._labels(sessions), sessions[0]
+        if not for_gpu:
+            return Batch(labels, mix_on_cpu(sessions, self.outputs), first.epoch, first.sample_rate)
+        packed = pack(
+            sessions, self.outputs, max(session.length for session in sessions), True, self.resident
+        )
+        tapes = cast(tuple[PackedTape, ...], tuple(self.resident or ()))
+        return Batch(labels, Bundle.of(packed), first.epoch, first.sample_rate, tapes)
+
+    def _labels(self, sessions: Sequence[Session]) -> dict[str, torch.Tensor]:
+        timelines, lengths = (
+            [session.timeline for session in sessions],
+            [session.length for session in sessions],
+        )
+        targets, vad, frames = self.targets.frames(
+            timelines, lengths, sessions[0].sample_rate, self.outputs.width
+        )
+        speakers = np.full((len(sessions), self.outputs.width), -1, np.int64)
+        for row, session in enumerate(sessions):
+            speakers[row, : len(session.speakers)] = session.speech.speakers
+        labels = {
+            "targets": targets,
+            "vad": vad,
+            "lengths": np.array(lengths, np.int64),
+            "target_lengths": frames,
+            "index": np.array([session.index for session in sessions], np.int64),
+            "speakers": speakers,
+            "ratios": np.array(list(map(ratios, timelines, lengths)), np.float32),
+            "is_real": np.array([session.recording is not None for session in sessions]),
+        }
+        return {name: torch.from_numpy(label) for name, label in labels.items()}

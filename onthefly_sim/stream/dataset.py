@@ -1,0 +1,143 @@
+"""The stream of sessions, as a PyTorch dataset."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from multiprocessing.context import get_spawning_popen
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.config.program import Program
+from onthefly_sim.corpus.corpus import Corpus
+from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.simulator import VALIDATION_EPOCH, Simulator, whole_number
+from onthefly_sim.stream.batch import Batch
+from onthefly_sim.stream.collate import Collator
+from onthefly_sim.stream.passes import Passes
+from onthefly_sim.stream.ranks import Rank, current_rank
+
+if TYPE_CHECKING:
+    from onthefly_sim.real.recordings import Recordings
+
+
+class SessionError(RuntimeError):
+    """A session could not be made. The message says how to get the same one again."""
+
+
+class SessionDataset(IterableDataset[Session]):
+    """Fresh conversations, each a pure function of (corpus, config, seed, epoch, index).
+
+    Each pass is a new epoch. Ranks and workers share an epoch out without being told.
+
+    Args:
+        corpus: The speech to draw from; None to use `real` alone.
+        config: A `Config`, or a `Blend` or `Curriculum` of them.
+        sessions_per_epoch: Over all ranks. None makes an epoch endless.
+        real: Real recordings, for the config's `real_share` of the sessions.
+        resident: Keep the speech and noise in GPU memory, so that workers send only plans.
+
+    Example:
+        >>> dataset = SessionDataset(Corpus.open("store"), Config.preset("ami"), seed=0)
+        >>> batch = dataset.collate([dataset.session(1234)])
+    """
+
+    def __init__(
+        self,
+        corpus: Corpus | None,
+        config: Program,
+        seed: int = 0,
+        sessions_per_epoch: int | None = None,
+        *,
+        real: Recordings | None = None,
+        resident: bool = False,
+    ) -> None:
+        self.simulator = Simulator(corpus, config, seed, sessions_per_epoch, real)
+        self.corpus, self.config, self.seed = corpus, self.simulator.program, self.simulator.seed
+        self.sessions_per_epoch = self.simulator.sessions_per_epoch
+        self._collator = Collator(self.simulator, resident)
+        self._passes = Passes()
+        self._has_gpu = torch.cuda.is_available()
+        self._parent_rank: Rank | None = None
+        # Compiles the mixer's kernels once, where workers inherit them.
+        self.collate([self.session(0)], device="cpu")
+
+    @property
+    def speakers(self) -> list[str]:
+        """Names, by the index that `batch.speakers` holds."""
+        return self.simulator.speakers
+
+    @property
+    def pinned_epoch(self) -> int | None:
+        return self._passes.pinned
+
+    def set_epoch(self, epoch: int | None) -> None:
+        """Make every pass from now on this epoch, in persistent workers too. None counts on from there."""
+        self._passes.pin(epoch if epoch is None else whole_number("epoch", epoch, VALIDATION_EPOCH))
+
+    def session(self, index: int, epoch: int = 0) -> Session:
+        """Any session, at once, without reading audio."""
+        try:
+            return self.simulator.session(index, epoch)
+        except Exception as error:
+            raise _naming(error, index, epoch) from error
+
+    def collate(self, sessions: Sequence[Session], device: torch.device | str | None = None) -> Batch:
+        """The `collate_fn` for a DataLoader. Follow it with `batch.to(device)`.
+
+        The audio is mixed here, unless it is bound for a GPU: a CUDA `device`, or by default any
+        machine that has one. Then it is only packed, and mixed by `to`.
+        """
+        for_gpu = self._has_gpu if device is None else torch.device(device).type == "cuda"
+        try:
+            return self._collator(sessions, for_gpu)
+        except Exception:
+            for session in sessions:
+                try:
+                    self._collator([session], for_gpu)
+                except Exception as error:
+                    raise _naming(error, session.index, session.epoch) from error
+            raise
+
+    def __iter__(self) -> Iterator[Session]:
+        rank, worker = current_rank(self._parent_rank), get_worker_info()
+        if worker is None:
+            return self._lone_pass(rank)
+        # A worker joins at once, so that a pass counts whether or not this worker is ever asked for a batch.
+        epoch = self._passes.join(rank.number, worker.seed - worker.id, worker.id, worker.num_workers)
+        return self._share(epoch, rank, worker.id, worker.num_workers)
+
+    def _lone_pass(self, rank: Rank) -> Iterator[Session]:
+        yield from self._share(self._passes.join(rank.number, 0, 0, 1), rank, 0, 1)
+
+    def _share(self, epoch: int, rank: Rank, worker: int, workers: int) -> Iterator[Session]:
+        places = (
+            range(worker, len(self), workers) if self.sessions_per_epoch else itertools.count(worker, workers)
+        )
+        return (self.session(place * rank.world_size + rank.number, epoch) for place in places)
+
+    def __len__(self) -> int:
+        """This rank's sessions in an epoch; the same for all ranks."""
+        if self.sessions_per_epoch is None:
+            raise TypeError("an endless SessionDataset has no length; set sessions_per_epoch to give it one")
+        return -(-self.sessions_per_epoch // current_rank(self._parent_rank).world_size)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned worker is outside the process group.
+        return vars(self) | {
+            "_parent_rank": current_rank(self._parent_rank) if get_spawning_popen() else None
+        }
+
+
+def _naming(error: Exception, index: object, epoch: object) -> Exception:
+    kind = type(error) if isinstance(error, ConfigError | DataError) else SessionError
+    cause = str(error) if kind is not SessionError else f"{type(error).__name__}: {error}"
+    return kind(
+        f"{cause} (in session {index} of epoch {epoch}; dataset.session({index}, epoch={epoch}) repeats it)"
+    )

@@ -1,0 +1,178 @@
+"""Batches in one order for any number of workers and ranks, resumable from two integers."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.plan.simulator import VALIDATION_EPOCH, whole_number
+from onthefly_sim.stream import trainer as lightning
+from onthefly_sim.stream.batch import Batch
+from onthefly_sim.stream.dataset import SessionDataset
+from onthefly_sim.stream.ranks import Rank, current_rank
+from onthefly_sim.stream.workers import Job, Workers, make_batch
+
+STATE_VERSION = 1
+
+
+class SessionLoader:
+    """Iterates over a `SessionDataset` in batches. Each pass is a new epoch.
+
+    Step s of an epoch holds sessions s * G to (s + 1) * G - 1 for the global batch size G, and each
+    rank takes its consecutive part of them.
+
+    Args:
+        batch_size: Per rank. An epoch is rounded up to whole global batches.
+        device: Where batches are delivered, mixed. Without it, call `batch.to(device)`; Lightning does.
+        strict: Refuse a state that was saved with another corpus, config or seed.
+        prefetch_factor: As for a DataLoader, like the other arguments.
+
+    Example:
+        >>> for batch in SessionLoader(dataset, batch_size=16, num_workers=4, device="cuda"):
+        ...     loss = model(batch.audio, batch.targets)
+    """
+
+    def __init__(
+        self,
+        dataset: SessionDataset,
+        batch_size: int = 1,
+        num_workers: int = 0,
+        device: torch.device | str | None = None,
+        *,
+        strict: bool = True,
+        persistent_workers: bool = True,
+        prefetch_factor: int = 2,
+        pin_memory: bool = True,
+        multiprocessing_context: Any = None,
+        timeout: float = 0,
+    ) -> None:
+        self.dataset, self.strict = dataset, strict
+        self.batch_size = whole_number("batch_size", batch_size, 1)
+        self.num_workers = whole_number("num_workers", num_workers, 0)
+        self.device = None if device is None else torch.device(device)
+        if self.device and self.device.type == "cuda" and not torch.cuda.is_available():
+            raise ConfigError(f"device: {device} is asked for and torch finds no GPU; use device='cpu'")
+        self._pin_memory, self._is_persistent = pin_memory, persistent_workers
+        self._options = {
+            "prefetch_factor": whole_number("prefetch_factor", prefetch_factor, 1),
+            "multiprocessing_context": multiprocessing_context,
+            "timeout": timeout,
+        }
+        # The position is the epoch and the sessions of it that all ranks together have been given.
+        self._epoch = self._given = self._pass_start = 0
+        self._is_restored = False
+        self._pinned_epoch: int | None = None
+        self._workers: Workers | None = None
+        self._trainer: weakref.ref[Any] | None = None
+        self._pass_number = 0
+
+    def set_epoch(self, epoch: int | None) -> None:
+        """Make every pass of this loader from now on this epoch. None counts on from there."""
+        self._pinned_epoch = epoch if epoch is None else whole_number("epoch", epoch, VALIDATION_EPOCH)
+
+    def close(self) -> None:
+        """Let persistent workers go. A later pass starts new ones."""
+        self._workers = None
+
+    def __len__(self) -> int:
+        """Batches in an epoch; the same on every rank."""
+        return -(-len(self.dataset) // self.batch_size)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        trainer, rank = lightning.calling_trainer(), current_rank()
+        self._choose_position(trainer)
+        self._pass_number += 1
+        device = self.device or (trainer.strategy.root_device if trainer else None)
+        device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        jobs = self._jobs(self._epoch, self._given, rank, device)
+        if not self.num_workers:
+            batches: Iterator[Batch] = (make_batch(self.dataset, job) for job in jobs)
+        else:
+            workers = self._workers or Workers(
+                self.dataset,
+                self.num_workers,
+                persistent_workers=self._is_persistent,
+                pin_memory=self._pin_memory and device.type == "cuda",
+                **self._options,
+            )
+            self._workers = workers if self._is_persistent else None
+            batches = workers.run(jobs)
+        return self._deliver(batches, self._pass_number, rank)
+
+    def _choose_position(self, trainer: Any) -> None:
+        pinned = self._pinned_epoch if self._pinned_epoch is not None else self.dataset.pinned_epoch
+        if trainer is not None and self in lightning.training_loaders(trainer):
+            self._follow(trainer)
+        elif trainer is not None and pinned is None and not trainer.training:
+            pinned = VALIDATION_EPOCH
+        is_finished = self._given >= (self.dataset.sessions_per_epoch or float("inf"))
+        if pinned is not None:
+            if not (self._is_restored and pinned == self._epoch):
+                self._epoch, self._given = pinned, 0
+        elif is_finished or (self._given and not self._is_restored):
+            self._epoch, self._given = self._epoch + 1, 0
+        self._pass_start = self._given
+
+    def _follow(self, trainer: Any) -> None:
+        self._trainer = weakref.ref(trainer)
+        if (state := lightning.take_withheld_state(trainer, self)) is not None:
+            self.load_state_dict(state)
+        elif not (self._pass_number or self._is_restored):
+            # A loader that is made anew for each epoch must not start over.
+            self._epoch = trainer.current_epoch
+
+    def _jobs(self, epoch: int, first: int, rank: Rank, device: torch.device) -> Iterator[Job]:
+        step, total = self.batch_size * rank.world_size, self.dataset.sessions_per_epoch
+        for start in range(first, total, step) if total else itertools.count(first, step):
+            own = start + rank.number * self.batch_size
+            yield Job(epoch, range(own, own + self.batch_size), device)
+
+    def _deliver(self, batches: Iterator[Batch], pass_number: int, rank: Rank) -> Iterator[Any]:
+        while pass_number == self._pass_number:
+            if (batch := next(batches, None)) is None:
+                self._is_restored = False
+                return
+            self._given += self.batch_size * rank.world_size
+            self._is_restored = False
+            yield batch.to(self.device) if self.device else batch
+        raise RuntimeError("a newer pass over this SessionLoader has begun; use one loader for each stream")
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch given, in plain values. It is the same on every rank."""
+        epoch, given = self._epoch, self._given
+        trainer = self._trainer and self._trainer()
+        if trainer is not None:
+            step = self.batch_size * trainer.world_size
+            given = max(self._pass_start, given - step * lightning.batches_not_trained(trainer))
+            if given and lightning.is_epoch_over(trainer):
+                epoch, given = epoch + 1, 0
+        fingerprints = self.dataset.simulator.fingerprints()
+        return {"version": STATE_VERSION, "epoch": epoch, "sessions": given, "fingerprints": fingerprints}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass go on from `state`, in constant time, with any workers, ranks and batch size."""
+        if state.get("version") != STATE_VERSION:
+            raise ConfigError(
+                f"the loader state has version {state.get('version')} and this onthefly_sim reads version "
+                f"{STATE_VERSION}; pass what state_dict() returned, or upgrade onthefly_sim"
+            )
+        fingerprints = self.dataset.simulator.fingerprints()
+        changed = [name for name, value in fingerprints.items() if state["fingerprints"].get(name) != value]
+        if changed and self.strict:
+            raise ConfigError(
+                f"the {' and '.join(changed)} changed since this state was saved, so the run would not go on "
+                "as it was; restore the original, or pass strict=False to go on from the same position"
+            )
+        self._epoch, self._is_restored = int(state["epoch"]), True
+        self._given = self._pass_start = int(state["sessions"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_workers": None, "_trainer": None}

@@ -1,0 +1,80 @@
+"""Makes batches in DataLoader workers from jobs that the main process hands out in order.
+
+The workers know no position of their own, so their number and their lifetime change nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from onthefly_sim.stream import mailbox
+from onthefly_sim.stream.batch import Batch
+from onthefly_sim.stream.dataset import SessionDataset
+
+
+class Job(NamedTuple):
+    epoch: int
+    indices: range
+    device: torch.device
+
+
+def make_batch(dataset: SessionDataset, job: Job) -> Batch:
+    return dataset.collate([dataset.session(index, job.epoch) for index in job.indices], job.device)
+
+
+class _Maker(Dataset[Any]):
+    def __init__(self, dataset: SessionDataset, slots: int) -> None:
+        self.dataset, self.slots = dataset, slots
+        self.mailbox = mailbox.Mailbox() if mailbox.IS_AVAILABLE else None
+
+    def __getitem__(self, numbered: tuple[int, Job]) -> Any:
+        number, job = numbered
+        batch = make_batch(self.dataset, job)
+        return self.mailbox.post(batch, number % self.slots) if self.mailbox else batch
+
+
+class _Jobs:
+    """The DataLoader's sampler. It is asked for an iterator more than once, and only the last is used."""
+
+    jobs: Iterable[Job] = ()
+
+    def __iter__(self) -> Iterator[tuple[int, Job]]:
+        return enumerate(self.jobs)
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+class Workers:
+    """A pool of DataLoader workers. `options` are the DataLoader's."""
+
+    def __init__(
+        self, dataset: SessionDataset, num_workers: int, prefetch_factor: int, **options: Any
+    ) -> None:
+        self._jobs = _Jobs()
+        # The DataLoader hands out one more job before it returns a batch, hence the spare slot.
+        self._maker = _Maker(dataset, slots=num_workers * prefetch_factor + 1)
+        self._loader = DataLoader(
+            self._maker,
+            batch_size=None,
+            sampler=self._jobs,
+            collate_fn=_unchanged,
+            num_workers=num_workers,
+            prefetch_factor=prefetch_factor,
+            # Without one of its own, each pass would draw from the random state of the model's dropout.
+            generator=torch.Generator(),
+            **options,
+        )
+
+    def run(self, jobs: Iterable[Job]) -> Iterator[Batch]:
+        """Start on `jobs` now, and give their batches in order."""
+        self._jobs.jobs = jobs
+        return map(self._received, iter(self._loader))
+
+    def _received(self, item: Any) -> Batch:
+        return item.collect() if isinstance(item, mailbox.Parcel) else item

@@ -1,0 +1,1 @@
+"""Who speaks when: turn models draft a conversation, and one controller makes it exact."""

@@ -1,0 +1,102 @@
+"""The interface of turn models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.randomness import Key
+from onthefly_sim.base.settings import Settings
+from onthefly_sim.turns.draft import Draft, Scene
+from onthefly_sim.turns.script import Script
+
+SHORTEST_TURN_SECONDS = 0.05
+
+
+class Turn(NamedTuple):
+    """One unbroken stretch of one speaker's speech.
+
+    Attributes:
+        speaker: From 0 to `scene.speakers - 1`.
+        gap: Seconds from the latest end of all earlier turns to this start; negative to overlap.
+        duration: Seconds.
+    """
+
+    speaker: int
+    gap: float
+    duration: float
+
+
+@dataclass(frozen=True)
+class TurnModel(Settings):
+    """Subclass this and write `propose`. The controller finds the words and keeps every rule.
+
+    A subclass that is a frozen dataclass has its fields checked, saved and loaded with the config.
+    """
+
+    name: ClassVar[str]
+    _by_name: ClassVar[dict[str, type[TurnModel]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+        TurnModel._by_name[cls.name] = cls
+
+    def propose(self, scene: Scene, rng: np.random.Generator) -> Iterable[Turn]:
+        """Yield turns in order of start, without end, using no randomness but `rng`."""
+        raise NotImplementedError(f"{type(self).__name__} needs a propose(scene, rng) method")
+
+    def set_scene(self, scene: Scene, key: Key) -> Scene:
+        """The scene to draft. A model that knows its own ratios fills in those that the config leaves open."""
+        return scene
+
+    def draft(self, scene: Scene, script: Script, rng: np.random.Generator) -> Draft:
+        """As many proposed turns as fill the scene."""
+        rows = []
+        used, budget = 0.0, scene.duration
+        if scene.silence is not None:
+            budget *= (1 - scene.silence) * (1 + (scene.overlap or 0))
+        for speaker, gap, duration in self.propose(scene, rng):
+            if speaker not in range(scene.speakers) or not duration > 0 or not abs(gap + duration) < np.inf:
+                raise ConfigError(
+                    f"the turn model {self.name} proposed {Turn(speaker, gap, duration)}; it needs a speaker "
+                    f"from 0 to {scene.speakers - 1}, a finite gap and a positive duration"
+                )
+            if scene.silence is None:
+                cost = max(0, gap + duration)
+            else:
+                cost = duration if scene.overlap is not None else max(0, min(gap, 0) + duration)
+            duration -= max(0, used + cost - budget)
+            if duration < SHORTEST_TURN_SECONDS and used + cost > budget and rows:
+                return Draft(np.array(rows, np.int64), scene.samples(budget - used))
+            length = scene.samples(max(duration, SHORTEST_TURN_SECONDS))
+            rows.append((speaker, scene.samples(gap), length, 0, 0))
+            used += cost
+            if used >= budget:
+                return Draft(np.array(rows, np.int64))
+            if len(rows) > 100 * (scene.duration + 1):
+                break
+        raise ConfigError(
+            f"the turns of the model {self.name} did not fill {scene.duration:g} s; "
+            "keep yielding turns that move the conversation on"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"model": self.name, **super().to_dict()}
+
+
+def parse_turn_model(value: Any) -> TurnModel:
+    """A model from an instance, its name, or its keys with the name under `model`."""
+    if isinstance(value, TurnModel):
+        return value
+    values = dict(value) if isinstance(value, Mapping) else {"model": value}
+    name = values.pop("model", "closed_loop")
+    if not isinstance(name, str) or name not in TurnModel._by_name:
+        known = ", ".join(TurnModel._by_name)
+        raise ConfigError(
+            f"unknown model {name!r}; use one of {known}, or import your own model's class first"
+        )
+    return TurnModel._by_name[name].from_dict(values)

@@ -1,0 +1,37 @@
+"""How a ratio varies between sessions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.settings import Settings, convert
+
+
+@dataclass(frozen=True)
+class Ratio(Settings):
+    """A Beta distribution given by its mean and variance. A variance of 0 fixes the ratio."""
+
+    mean: float
+    var: float = 0.0
+
+    def check(self) -> None:
+        if not 0 <= self.mean < 1:
+            raise ConfigError(f"mean {self.mean:g} is not a possible ratio; use 0 or more and less than 1")
+        limit = self.mean * (1 - self.mean)
+        if self.var < 0 or 0 < self.var >= limit:
+            remedy = f"0, or a value between 0 and mean * (1 - mean) = {limit:.4g}" if limit else "0"
+            raise ConfigError(f"var {self.var:g} is impossible for mean {self.mean:g}; use {remedy}")
+
+    def quantile(self, point: float) -> float:
+        """The ratio that a share `point` of the sessions stays under."""
+        if self.var == 0:
+            return self.mean
+        from scipy.special import betaincinv
+
+        concentration = self.mean * (1 - self.mean) / self.var - 1
+        return float(betaincinv(self.mean * concentration, (1 - self.mean) * concentration, point))
+
+
+def parse_ratio(value: Any) -> Ratio | None:
+    """A `Ratio` from its keys, or from one number for a fixed ratio."""
+    return Ratio(value) if isinstance(value, int | float | str) else convert(value, Ratio | None)
