@@ -1,4 +1,4 @@
-"""How closely sessions meet their ratios, measured from their segments: `python -m benchmarks.exactness STORE`."""
+"""How closely sessions meet their ratios, measured from their segments."""
 
 import argparse
 from typing import Any

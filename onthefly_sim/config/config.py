@@ -117,7 +117,7 @@ class Config(Settings):
         return self.targets.width or self.max_speakers
 
     def replace(self, **changes: Any) -> Config:
-        """A copy with `changes`. A dict changes only the keys it names; for `speakers` it is the whole value."""
+        """A copy with `changes`. A dict changes only the keys it names, but replaces `speakers` whole."""
         return Config.from_dict(_merged(self, changes))
 
     @classmethod

@@ -32,7 +32,7 @@ class Targets(Settings):
     def frames(
         self, timelines: Sequence[np.ndarray], lengths: Sequence[int], sample_rate: int, width: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Speaker targets float32 [batch, frames, width], VAD float32 [batch, frames], and int64 frame counts."""
+        """float32 targets [batch, frames, width] and VAD [batch, frames], and int64 frame counts."""
         windows = [_windows(length, self.frame_shift * sample_rate) for length in lengths]
         counts = np.array([len(lows) for lows, _ in windows], np.int64)
         speakers = np.zeros((len(timelines), counts.max(), width), np.float32)

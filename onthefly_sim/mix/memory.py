@@ -17,7 +17,7 @@ _idle: list[np.ndarray] = []
 
 
 def bucket(count: int) -> int:
-    """`count` rounded up by at most an eighth to one of few sizes, so that buffers and FFT plans are reused."""
+    """`count` rounded up to one of eight sizes an octave, so that buffers and FFT plans are reused."""
     step = 1 << max(3, count.bit_length() - 4)
     return -(-count // step) * step
 

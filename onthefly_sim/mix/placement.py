@@ -41,7 +41,7 @@ class Stretches:
     size: int
 
     def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
-        """float32 [size]: `onto`, or zeros, with the stretches of int16 or float32 `source` added in place."""
+        """float32 [size]: `onto`, or zeros, with stretches of int16 or float32 `source` added in place."""
         out = zeros(self.size) if onto is None else onto
         _add_stretches(out.numpy(), source.numpy(), self.table, self.gain)
         return out

@@ -1,4 +1,4 @@
-"""Where the mixer finds source audio: in an excerpt that travels with the batch, or resident on the device."""
+"""Where the mixer finds source audio: in an excerpt that travels with the batch, or on the device."""
 
 from __future__ import annotations
 

@@ -162,8 +162,8 @@ class Planner:
                 break
         else:
             raise ConfigError(
-                f"duration: {scene.speakers} speakers do not fit into {scene.duration:g} s with whole words of "
-                "this corpus; use longer sessions or fewer speakers, or `crop` a longer session"
+                f"duration: {scene.speakers} speakers do not fit {scene.duration:g} s with the words of "
+                "this corpus; use longer sessions or fewer speakers, or `crop` a longer one"
             )
         turns, starts = steered
         total = int(turns[:, COUNT].sum())

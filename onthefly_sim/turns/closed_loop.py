@@ -14,6 +14,7 @@ from onthefly_sim.base.settings import Range, Settings
 from onthefly_sim.turns.draft import COLUMNS, COUNT, FIRST, GAP, LENGTH, SPEAKER, Draft, Scene
 from onthefly_sim.turns.layout import ENDS, FRONTIER, OVERLAP, SPEECH, Rules, empty_state, place, rules_for
 from onthefly_sim.turns.model import TurnModel
+from onthefly_sim.turns.ring import open_anywhere
 from onthefly_sim.turns.script import IS_JOIN, PAUSE, Script, count_uses, extent, find_words
 
 # The source's own pauses may use this share of the silence; more would leave none between speakers.
@@ -58,7 +59,7 @@ class ClosedLoop(TurnModel):
     def set_scene(self, scene: Scene, key: Key) -> Scene:
         if scene.silence is None or scene.overlap is None:
             raise ConfigError(
-                "the closed_loop model needs both silence and overlap; set them, or use another model"
+                "the closed_loop model needs silence and overlap; set both, or use another model"
             )
         return scene
 
@@ -73,21 +74,8 @@ class ClosedLoop(TurnModel):
             turns, script, rules_for(scene, draft), rng, shares, self.turn_prob, self.sentence.k, self.sentence.p,
             variances, scene.silence, scene.overlap, scene.length,
         )  # fmt: skip
-        draft.turns, draft.tail = _open_anywhere(turns[:count], scene, rng)
+        draft.turns, draft.tail = open_anywhere(turns[:count], script, rng.random())
         return draft
-
-
-def _open_anywhere(turns: np.ndarray, scene: Scene, rng: np.random.Generator) -> tuple[np.ndarray, int]:
-    """Open the ring of turns at a random place, so that the loop's settling marks no part of a session."""
-    assert scene.silence is not None
-    where, lead, tail, lead_share, tail_share = rng.random(5).tolist()
-    first = int(where * len(turns))
-    turns = np.concatenate([turns[first:], turns[:first]])
-    # An edge of the session falls into a pause as often as any other instant does.
-    pauses = turns[turns[:, GAP] > 0, GAP].astype(float)
-    pause = float(pauses @ pauses / pauses.sum()) if len(pauses) else scene.samples(0.4)
-    turns[0, GAP] = pause * lead_share * (lead < scene.silence)
-    return turns, int(pause * tail_share * (tail < scene.silence))
 
 
 @njit(cache=True)

@@ -50,7 +50,7 @@ class TurnModel(Settings):
         raise NotImplementedError(f"{type(self).__name__} needs a propose(scene, rng) method")
 
     def set_scene(self, scene: Scene, key: Key) -> Scene:
-        """The scene to draft. A model that knows its own ratios fills in those that the config leaves open."""
+        """The scene to draft. A model with ratios of its own fills in those that the config leaves open."""
         return scene
 
     def draft(self, scene: Scene, script: Script, rng: np.random.Generator) -> Draft:

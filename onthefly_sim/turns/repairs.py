@@ -79,7 +79,7 @@ def _change_talk(
 def close_own_pauses(
     turns: np.ndarray, starts: np.ndarray, samples: int, script: Script, rng: np.random.Generator
 ) -> np.ndarray:
-    """`turns` with about `samples` less silence, from joining turns whose speaker only paused between them."""
+    """`turns` with about `samples` less silence, from joining turns that only a pause parts."""
     ends = starts + turns[:, LENGTH]
     frontier = np.maximum.accumulate(ends)
     holder = np.maximum.accumulate(np.where(ends == frontier, np.arange(len(turns)), 0))
