@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import warnings
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import numpy as np
 
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.ingest.audio_files import AUDIO_ENDINGS, find_audio_files
+from onthefly_sim.ingest.text_files import content_lines
 
 
 @dataclass(frozen=True)
@@ -115,17 +117,35 @@ def file_stamp(file: Path) -> tuple[str, int, int]:
 def read_cuts(manifest: Path) -> list[Any]:
     """The cuts of a lhotse manifest. Recordings become cuts of their whole length."""
     import lhotse
+    from lhotse.serialization import deserialize_item
 
+    cuts, place = [], str(manifest)
     try:
-        items = list(lhotse.load_manifest(manifest))
+        if manifest.name.lower().endswith((".jsonl", ".jsonl.gz")):
+            for number, line in content_lines(manifest):
+                place = f"{manifest}:{number}"
+                cuts.append(_as_cut(deserialize_item(json.loads(line))))
+        else:
+            cuts = [_as_cut(item) for item in lhotse.load_manifest(manifest)]
     except Exception as error:  # lhotse signals a wrong file with assertions and key errors.
         raise DataError(
-            f"{manifest} is not a lhotse manifest ({error}); give one of cuts with audio"
+            f"{place} is not usable as lhotse cuts or recordings ({error}); write it again"
         ) from None
-    cuts = [item.to_cut() if isinstance(item, lhotse.Recording) else item for item in items]
-    if not cuts or not all(getattr(cut, "has_recording", False) for cut in cuts):
-        raise DataError(f"{manifest} does not list audio; give a manifest of cuts with recordings")
+    if not cuts:
+        raise DataError(f"{manifest} is empty; give a manifest of cuts or recordings")
     return cuts
+
+
+def _as_cut(item: Any) -> Any:
+    cut = item.to_cut() if hasattr(item, "sources") else item
+    if not getattr(cut, "has_recording", False):
+        raise ValueError("an item has no audio")
+    for timed in (cut, *cut.supervisions):
+        if not all(
+            isinstance(time, int | float) and math.isfinite(time) for time in (timed.start, timed.duration)
+        ):
+            raise ValueError(f"{timed.id} has start {timed.start!r} and duration {timed.duration!r}")
+    return cut
 
 
 def report_left_out(names: list[str], reason: str) -> None:

@@ -86,7 +86,7 @@ def test_bad_sources_are_named(tmp_path):
     with pytest.raises(DataError, match="does not exist"):
         draw(tmp_path / "missing")
     (tmp_path / "notes.jsonl").write_text("{}")
-    with pytest.raises(DataError, match=r"notes\.jsonl is not a lhotse manifest"):
+    with pytest.raises(DataError, match=r"notes\.jsonl:1 is not usable as lhotse"):
         draw(tmp_path / "notes.jsonl")
     (tmp_path / "a.wav").write_text("not audio")
     with pytest.raises(DataError, match=r"a\.wav is not readable audio"):

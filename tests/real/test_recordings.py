@@ -1,3 +1,4 @@
+import json
 import pickle
 import shutil
 
@@ -142,6 +143,17 @@ def test_cuts_that_only_lhotse_can_load(tmp_path):
     for crop in crops(recordings, 20, 1.5):
         assert np.abs(listen(crop) - audio[round(crop.offset * RATE) :][: crop.length]).max() < 1e-4
         assert_labels(recordings, crop, [(name, start + 2, end + 2) for name, start, end in TURNS])
+
+
+def test_manifests_as_people_save_them(tmp_path):
+    save(tmp_path / "a.wav")
+    cut, manifest = whole_cut(tmp_path / "a.wav"), tmp_path / "CUTS.JSONL"
+    line = json.dumps(cut.to_dict())
+    manifest.write_bytes(f"\ufeff{line}\r\n\r\n".encode())
+    assert Recordings.from_cuts(manifest).fingerprint == Recordings.from_cuts([cut]).fingerprint
+    manifest.write_text(line + "\n" + line.replace('"start": 7', '"start": NaN'))
+    with pytest.raises(DataError, match=r"JSONL:2 .* start nan"):
+        Recordings.from_cuts(manifest)
 
 
 def test_bad_cuts_are_named(tmp_path):
