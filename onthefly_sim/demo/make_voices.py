@@ -26,7 +26,7 @@ VOICES = {
     "ada": ("en-us+f2", 165),
     "ben": ("en-us+m3", 170),
     "cleo": ("en+f4", 160),
-    "dev": ("en+m1", 175),
+    "dan": ("en+m1", 175),
     "eva": ("en-gb-x-rp+f3", 170),
     "finn": ("en-gb-scotland+m7", 160),
     "gia": ("en-us+f5", 180),
