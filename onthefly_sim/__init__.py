@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from onthefly_sim.config.program import Blend as Blend
     from onthefly_sim.config.program import Curriculum as Curriculum
     from onthefly_sim.corpus.corpus import Corpus as Corpus
+    from onthefly_sim.ingest.align.job import align as align
+    from onthefly_sim.ingest.prepare import prepare as prepare
     from onthefly_sim.plan.session import Session as Session
     from onthefly_sim.real.recordings import Recordings as Recordings
     from onthefly_sim.stream.batch import Batch as Batch
@@ -41,6 +43,8 @@ _HOMES = {
     "ConfigError": "base.errors",
     "Corpus": "corpus.corpus",
     "DataError": "base.errors",
+    "align": "ingest.align.job",
+    "prepare": "ingest.prepare",
 }
 __all__ = list(_HOMES)
 __version__ = "0.1.0"

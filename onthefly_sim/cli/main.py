@@ -11,6 +11,7 @@ from onthefly_sim.base.errors import ConfigError, DataError
 # Each is a module in this folder with `add_arguments(parser)` and `run(args)`.
 COMMANDS = {
     "prepare": "turn aligned speech into a store",
+    "align": "find word times for audio that has transcripts",
     "info": "summarise or verify a store",
 }
 
