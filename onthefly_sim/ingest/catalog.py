@@ -96,7 +96,8 @@ class Catalog:
             and self._db.execute("SELECT 1 FROM folders WHERE name = ?", (_key(parts[-2]),)).fetchone()
         ):
             # alice/001.TextGrid is not for bob/001.wav, even if alice/001.wav is missing.
-            found = [row for row in found if _key(parts[-2]) in _key(os.fsdecode(row[2] or row[1]))]
+            inside = _key(f"/{parts[-2]}/")
+            found = [row for row in found if inside in _key(f"/{os.fsdecode(row[1])}")]
         if len(found) > 1:
             found = [row for row in found if f"/{os.fsdecode(row[1])}".endswith(f"/{name}")] or found
         if len(found) > 1:

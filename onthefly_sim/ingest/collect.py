@@ -36,10 +36,10 @@ class Collector:
         else:
             self._add_manifests([path] if alignments else _with_partner(path))
         if not len(self.catalog) and not (self.report.tallies.keys() - {Reason.NO_AUDIO}):
+            name = source if isinstance(source, str | os.PathLike) else "the cut set"
             raise DataError(
-                f"{source if isinstance(source, str | os.PathLike) else 'the cut set'} has no audio; SOURCE is "
-                f"a folder of {', '.join(AUDIO_ENDINGS[:7])} files (convert others with ffmpeg), or a lhotse "
-                "or NeMo manifest, and alignments go in --alignments"
+                f"{name} has no audio; SOURCE is a folder of {', '.join(AUDIO_ENDINGS[:7])} files (convert "
+                "others with ffmpeg), or a lhotse or NeMo manifest, and alignments go in --alignments"
             )
         for place in map(existing, alignments):
             if not self.add_alignments(place):
@@ -50,8 +50,12 @@ class Collector:
         count = 0
         for file in walk_files(place, READERS) if place.is_dir() else [place]:
             count += 1
-            self._add(read_alignments(file), str(file), file.parent.parts[-3:], None)
+            self.add_transcripts(read_alignments(file), file)
         return count
+
+    def add_transcripts(self, transcripts: Iterable[Transcript], file: Path) -> None:
+        """Add what is being read from `file` to the audio of the same names."""
+        self._add(transcripts, str(file), file.parent.parts[-3:], None)
 
     def _add_folder(self, path: Path) -> None:
         root = path if path.is_dir() else path.parent

@@ -1,6 +1,7 @@
 """What is measured on an utterance's audio: its level, its background, and where to divide speech."""
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -76,5 +77,5 @@ def divide_speech(audio: np.ndarray, stretches: np.ndarray, rate: int) -> np.nda
             low, high = cuts[-1] + 15, min(cuts[-1] + 60, len(power) - 15)
             cuts.append(low + int(np.argmin(power[low - 1 : high - 1] + power[low:high])))
         edges = [*(start + cut * hop for cut in cuts), end]
-        units += list(zip(edges[:-1], edges[1:], strict=True))
+        units += pairwise(edges)
     return np.array(units)

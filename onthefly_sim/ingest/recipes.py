@@ -6,7 +6,6 @@ import difflib
 import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +66,6 @@ def _download(name: str, download: Any, options: dict[str, Any]) -> Path:
     if download is None:
         raise ConfigError(f"lhotse cannot download {name}; get it from its publisher and give --corpus-dir")
     arguments = _accepted(download, {"alignments": True} | options)
-    if name == "librispeech" and arguments["alignments"] and not find_spec("gdown"):
-        raise ConfigError("lhotse downloads LibriSpeech's alignments with gdown; run `pip install gdown`")
     target = cache_root() / "corpora" / name
     target.mkdir(parents=True, exist_ok=True)
     try:

@@ -163,4 +163,6 @@ def _peak(audio: np.ndarray) -> float:
 
 
 def _loudest_channel(frames: np.ndarray, words: np.ndarray) -> int:
-    return int(np.argmax([measure.speech_power(channel - channel.mean(), words) for channel in frames.T]))
+    powers = np.array([measure.speech_power(channel - channel.mean(), words) for channel in frames.T])
+    # Of channels that are about as loud the first, so that utterances do not hop between them.
+    return int(np.argmax(powers >= 0.7 * powers.max()))

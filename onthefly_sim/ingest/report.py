@@ -28,6 +28,8 @@ class Reason(Enum):
     NO_SPEAKER = "speaker is unknown"
     UNALIGNED = "no word alignments"
     NO_WORDS = "alignment has no words"
+    NO_TEXT = "audio has no transcript"
+    NO_FIT = "transcript cannot be aligned"
     BAD_LENGTH = "word of zero or negative length, or before the start"
     TOO_LONG = "word of absurd length"
     OWN_OVERLAP = "word overlaps another of the same speaker"

@@ -13,11 +13,12 @@ from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.report import Reason, Unusable
 from onthefly_sim.ingest.sources import files_of
 from onthefly_sim.ingest.text_files import content_lines
+from onthefly_sim.ingest.transcript import UNTIMED
 
 _LAYOUTS = {"folder": "their folder", "top-folder": "their top folder", "file": "their file name"}
 _CHOICES = (
-    "--speakers folder (the folder that a file is in), top-folder (the first under SOURCE), file (each file is "
-    "another person), a utt2spk file, or a pattern with one group such as '^([^-_]+)'"
+    "--speakers folder (the folder that a file is in), top-folder (the first under SOURCE), file (each "
+    "file is another person), a utt2spk file, or a pattern with one group such as '^([^-_]+)'"
 )
 _LIBRISPEECH = re.compile(r"\d+-\d+-\d+")
 _NOT_A_PERSON = re.compile(
@@ -47,6 +48,13 @@ class SpeakerNamer:
     def name(self, recording: Recording) -> str:
         """Give every transcript its speaker, and return a few words on where the names came from."""
         transcripts = recording.transcripts
+        naming = {t.origin for t in transcripts if t.speaker}
+        for t in transcripts:
+            if not t.speaker and t.origin in naming and t.kind != "turns":
+                # The file names other words' speakers, so these could be anybody's.
+                t.words = [
+                    (start, end, UNTIMED) for start, end, label in t.words if label or t.kind == "speech"
+                ]
         # Without a name, each side of a call is still a person of its own.
         voices = [t.speaker or (None if t.channel is None else f"channel {t.channel}") for t in transcripts]
         if len(set(voices) - {None}) > 1:
@@ -66,8 +74,8 @@ class SpeakerNamer:
             raise Unusable(Reason.NO_SPEAKER, f"{self.rule or 'utt2spk'} gives none for {recording.name}")
         else:
             raise ConfigError(
-                f"it is ambiguous who speaks in {recording.name}: its alignment names no speaker, there is no "
-                f"utt2spk, and the folders do not settle it; use {_CHOICES}"
+                f"it is ambiguous who speaks in {recording.name}: its alignment names no speaker, there "
+                f"is no utt2spk, and the folders do not settle it; use {_CHOICES}"
             )
         for transcript in transcripts:
             transcript.speaker = speaker

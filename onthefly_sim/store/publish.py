@@ -19,7 +19,7 @@ def claim(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(_beside(path, "lock")):
         replaced = _beside(path, "replaced")
-        if replaced.exists() and not path.exists():
+        if standing_store(path) == replaced:
             # A writer was killed between its two renames.
             replaced.rename(path)
         for leftover in (replaced, _beside(path, "partial")):
@@ -42,6 +42,12 @@ def draft_of(path: Path) -> Iterator[Path]:
         shutil.rmtree(replaced, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def standing_store(path: Path) -> Path:
+    """`path`, or the store that it held if a writer has moved that aside and got no further."""
+    replaced = _beside(path, "replaced") if path.name else path
+    return replaced if replaced.exists() and not path.exists() else path
 
 
 def _beside(path: Path, role: str) -> Path:

@@ -12,6 +12,7 @@ from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.base.tape import PackedTape, Tape
 from onthefly_sim.store import layout
 from onthefly_sim.store.layout import Strings, array_path, damaged, map_array
+from onthefly_sim.store.publish import standing_store
 
 
 class Store:
@@ -35,7 +36,7 @@ class Store:
     def __init__(
         self, path: str | os.PathLike[str], source_root: str | os.PathLike[str] | None = None
     ) -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = standing_store(Path(path).expanduser().resolve())
         self.header = _checked_header(self.path)
         self.sample_rate: int = self.header["sample_rate"]
         self.fingerprint: str = self.header["fingerprint"]

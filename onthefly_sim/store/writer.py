@@ -59,7 +59,7 @@ class StoreWriter(ExitStack):
             name: self.enter_context(array_path(folder, name).open("wb")) for name in layout.ARRAYS
         }
         self._string_bytes = dict.fromkeys(layout.STRINGS, 0)
-        self._speakers: dict[str, int] = {}
+        self.speakers: dict[str, int] = {}
         self._tape_end, self._words, self._recordings = GUARD, 0, 0
         self._append_audio(np.empty(0, np.int16))
 
@@ -72,7 +72,7 @@ class StoreWriter(ExitStack):
         self._recordings += 1
 
     def add(self, utterance: Utterance) -> None:
-        speaker = self._speakers.setdefault(utterance.speaker, len(self._speakers))
+        speaker = self.speakers.setdefault(utterance.speaker, len(self.speakers))
         length, count = len(utterance.samples), len(utterance.words)
         origin = self._recordings - 1, utterance.offset, utterance.channel, utterance.hum
         self.append(
@@ -104,7 +104,7 @@ class StoreWriter(ExitStack):
 
     def finish(self, **notes: Any) -> None:
         """Index the utterances by speaker and write the header, which also holds `notes`."""
-        self.append_strings("speakers", list(self._speakers))
+        self.append_strings("speakers", list(self.speakers))
         self._files["utterances"].flush()
         utterances = map_array(self.folder, "utterances")
         order = np.argsort(utterances[:, layout.SPEAKER], kind="stable")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from onthefly_sim.ingest.text_files import content_lines, parse_seconds
@@ -33,6 +34,8 @@ def read_ctm(path: Path) -> Iterator[Transcript]:
             label = label if fields[at + 4].lower() in _SPOKEN_TYPES else "[noise]"
             speaker = " ".join(fields[at + 5 :])
             speaker = None if speaker.lower() in ("", *_ABSENT) else speaker
+        elif len(fields) > at + 3:
+            label = " ".join([label, *takewhile(_is_text, fields[at + 3 :])])
         if (recording, fields[at - 1], speaker) != (current.recording, current.channel, current.speaker):
             if current.words:
                 yield current
@@ -41,6 +44,11 @@ def read_ctm(path: Path) -> Iterator[Transcript]:
         current.words.append((start, start + duration, label.replace("<space>", " ")))
     if current.words:
         yield current
+
+
+def _is_text(field: str) -> bool:
+    """Whether a field after the word continues it, and is no confidence or comment."""
+    return field[0] not in ";#" and field.lower() not in (*_ABSENT, "nan") and not _NUMBER.fullmatch(field)
 
 
 def _times_at(fields: list[str]) -> int:

@@ -22,8 +22,6 @@ def read_whisper(recording: str, document: dict[str, Any]) -> Iterator[Transcrip
                 end = next((w["start"] for w in words[i:] if _is_timed(w)), segment["end"])
                 entry = float(start), float(end), UNTIMED
             speakers.setdefault(word.get("speaker", segment.get("speaker")), []).append(entry)
-    if len(speakers) > 1 and None in speakers:
-        speakers[None] = [(start, end, UNTIMED) for start, end, _ in speakers[None]]
     for speaker, entries in speakers.items():
         yield Transcript(recording, entries, speaker, local=speaker is not None)
 

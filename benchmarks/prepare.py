@@ -1,0 +1,118 @@
+"""`prepare` against the FLAC yardstick, its memory as the hours grow, and index-only reading.
+
+python -m benchmarks.prepare AUDIO_FOLDER ALIGNMENTS [--copies 1 10]
+
+Each size is that many linked copies of the corpus, with its words in one CTM.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import soundfile
+
+import onthefly_sim as ots
+from onthefly_sim.ingest.audio_files import find_audio_files
+from onthefly_sim.store import layout
+from onthefly_sim.store.store import Store
+
+ROUNDS = 5
+
+
+def flac_yardstick(files: list[Path]) -> float:
+    """Audio seconds per CPU second."""
+    start = time.process_time()
+    seconds = sum(len(samples) / rate for samples, rate in (soundfile.read(f, dtype="int16") for f in files))
+    return seconds / (time.process_time() - start)
+
+
+def run_prepare(*arguments: object) -> tuple[float, float, float]:
+    """CPU seconds, wall seconds and peak megabytes of the whole command, start-up included."""
+    command = [sys.executable, "-m", "onthefly_sim", "prepare", "--no-progress", *map(str, arguments)]
+    start = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    assert status == 0
+    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def write_copies(store: Store, folder: Path, copies: int) -> None:
+    folder.mkdir()
+    with (folder / "words.ctm").open("w") as ctm:
+        for copy in range(copies):
+            for number, row in enumerate(store.utterances):
+                file, offset = (
+                    Path(store.source_root, store.files[row[layout.RECORDING]]),
+                    store.origin(number)[1],
+                )
+                link = folder / f"{store.speakers[row[layout.SPEAKER]]}x{copy}" / f"{copy}x{file.name}"
+                link.parent.mkdir(exist_ok=True)
+                if not link.exists():
+                    link.symlink_to(file)
+                ids = range(row[layout.FIRST_WORD], row[layout.FIRST_WORD] + row[layout.WORDS])
+                for (start, end), word in zip(
+                    store.words[ids] / store.sample_rate, store.text(ids), strict=True
+                ):
+                    ctm.write(f"{link.stem} 1 {offset + start:.3f} {end - start:.3f} {word}\n")
+
+
+def time_prepare(title: str, files: list[Path], hours: float, *arguments: object) -> None:
+    for jobs in (["--jobs", 1], []):
+        runs, yardsticks = [], []
+        for _ in range(ROUNDS if hours < 5 else 1):
+            with tempfile.TemporaryDirectory() as scratch:
+                yardsticks.append(flac_yardstick(files))
+                runs.append(run_prepare(*arguments, Path(scratch, "store"), *jobs))
+        cpu, wall, megabytes = sorted(runs)[len(runs) // 2]
+        speed, yardstick = hours * 3600 / cpu, sorted(yardsticks)[len(runs) // 2]
+        print(
+            f"{title}, {hours:.1f} h, {'one thread' if jobs else 'all cores'}: {speed:,.0f}x per core = "
+            f"{speed / yardstick:.2f} FLAC yardsticks of {yardstick:,.0f}x; {wall:.1f} s; {megabytes:.0f} MB"
+        )
+
+
+def time_index_only(path: Path, files: list[Path], sessions: int = 200) -> None:
+    config = ots.Config(duration=90, speakers=4, reverb=None, noise=None)
+    batches = iter(
+        ots.SessionLoader(ots.SessionDataset(ots.Corpus.open(path), config), batch_size=8, num_workers=0)
+    )
+    next(batches)
+    start = time.process_time()
+    for _ in range(sessions // 8):
+        assert next(batches).audio.shape[0] == 8
+    speed = 90 * sessions / (time.process_time() - start)
+    print(
+        f"sessions from an index-only store: {speed:,.0f}x = {speed / flac_yardstick(files):.2f} FLAC yardsticks"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("audio", type=Path)
+    parser.add_argument("alignments", type=Path)
+    parser.add_argument("--copies", type=int, nargs="*", default=[10, 30])
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        scratch, files = Path(name), find_audio_files(args.audio)[:1000]
+        index = Store(
+            ots.prepare(
+                args.audio, scratch / "index", alignments=args.alignments, index_only=True, progress=False
+            )
+        )
+        hours = index.utterances[:, layout.SAMPLES].sum() / index.sample_rate / 3600
+        time_prepare("as given", files, hours, "--alignments", args.alignments, args.audio)
+        for copies in args.copies:
+            write_copies(index, scratch / f"copies{copies}", copies)
+            time_prepare(f"{copies} copies", files, hours * copies, scratch / f"copies{copies}")
+        # Last, because a child's peak memory starts from this process's, and torch is large.
+        import torch
+
+        torch.set_num_threads(1)
+        time_index_only(index.path, files)
+
+
+if __name__ == "__main__":
+    main()

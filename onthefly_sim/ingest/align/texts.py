@@ -1,0 +1,28 @@
+"""Plain transcripts: a `.txt` or `.lab` per recording, or lists of `recording text` lines."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from onthefly_sim.ingest.text_files import content_lines
+from onthefly_sim.ingest.transcript import Transcript
+
+TEXT_ENDINGS = (".txt", ".lab", "text")
+_LISTS = (".trans.txt", "text")
+
+
+def read_texts(path: Path, is_list: bool = False) -> Iterator[Transcript]:
+    """LibriSpeech's `.trans.txt` and Kaldi's `text` are lists, whatever `is_list` says."""
+    lines = (line for _, line in content_lines(path))
+    if not is_list and not path.name.lower().endswith(_LISTS):
+        yield _whole(path.stem, " ".join(lines))
+        return
+    for line in lines:
+        recording, _, text = line.partition("\t" if "\t" in line else " ")
+        yield _whole(recording.strip(), text)
+
+
+def _whole(recording: str, text: str) -> Transcript:
+    return Transcript(recording, [(0.0, math.inf, text)], kind="turns")

@@ -1,0 +1,126 @@
+import shutil
+import tarfile
+
+import numpy as np
+import pytest
+from lhotse import AudioSource, CutSet, MonoCut, MultiCut, Recording, SupervisionSegment
+from lhotse.supervision import AlignmentItem
+
+from onthefly_sim import ConfigError, Corpus, DataError
+from onthefly_sim.cli.main import main
+from onthefly_sim.store.store import Store
+
+
+def supervision(speaker, start, end, words, channel=0):
+    alignment = {"word": [AlignmentItem(w, a, b - a) for a, b, w in words]} if words else None
+    return SupervisionSegment(
+        f"{speaker}{start}", "a", start, end - start, channel, speaker=speaker, alignment=alignment
+    )
+
+
+@pytest.fixture
+def cut(shop):
+    recording = Recording.from_file(shop.audio("a.wav"))
+    return MonoCut("c", 0, 3, 0, [supervision("ann", 0, 3, shop.words)], recording=recording)
+
+
+def test_from_cuts(shop, cut):
+    corpus = Corpus.from_cuts(CutSet.from_cuts([cut]), shop.store, progress=False)
+    assert corpus.speakers == ["ann"]
+    assert shop.utterances(corpus.stores[0]) == [("ann", 0, 3, shop.words)]
+
+
+def test_a_late_cut_keeps_its_own_whole_words(shop, cut):
+    store = shop.prepare([cut.truncate(offset=0.8, duration=1.3)])
+    assert shop.utterances(store) == [("ann", 1.25, 2.1, shop.words[2:3])]
+    assert np.abs(store.samples(0) / 32768 - shop.sound()[20000:33600]).max() < 1e-4
+
+
+def test_overlapping_windows_give_each_word_once(shop, cut):
+    store = shop.prepare(cut.cut_into_windows(duration=1.6, hop=0.7))
+    assert shop.spoken(store) == {"ann": shop.words}
+
+
+def test_times_counted_from_the_cut_are_refused(shop, cut):
+    late = MonoCut(
+        "c", 1.4, 1.4, 0, [supervision("ann", 0, 1.4, [(0.1, 0.5, "three")])], recording=cut.recording
+    )
+    with pytest.raises(DataError, match="from the start of the recording"):
+        shop.prepare([late])
+
+
+def test_an_unaligned_supervision_is_kept_clear_of(shop, cut):
+    cut.supervisions.append(supervision("bob", 1.4, 2.0, None))
+    assert shop.spoken(shop.prepare([cut])) == {"ann": [*shop.words[:2], shop.words[3]]}
+
+
+@pytest.mark.parametrize("files", [1, 2])
+def test_headsets_do_not_overlap_each_other(shop, files):
+    sides = [shop.sound(), shop.sound(pitch=700)]
+    if files == 1:
+        recording = Recording.from_file(shop.audio("a.wav", np.transpose(sides)))
+    else:
+        sources = [AudioSource("file", [i], str(shop.audio(f"a.{i}.wav", sides[i]))) for i in (0, 1)]
+        recording = Recording("a", sources, 16000, 48000, 3.0)
+    supervisions = [supervision(who, 0, 3, shop.words, i) for i, who in enumerate(["ann", "bob"])]
+    store = shop.prepare([MultiCut("c", 0, 3, [0, 1], supervisions, recording=recording)], index_only=True)
+    assert shop.spoken(store) == {"ann": shop.words, "bob": shop.words}
+    assert max(np.abs(store.samples(i) / 32768 - sides[i]).max() for i in (0, 1)) < 1e-4
+
+
+def test_transformed_padded_and_in_memory_cuts(shop, cut):
+    faster = shop.prepare([cut.perturb_speed(1.25).pad(duration=5, direction="left")])
+    words = [(round(a / 1.25, 3), round(b / 1.25, 3), w) for a, b, w in shop.words]
+    assert shop.spoken(faster) == {"ann": words}
+    assert np.std(faster.samples(0) / 32768 - shop.sound(words, seconds=2.4, pitch=550)) < 0.01
+    assert shop.spoken(shop.prepare([cut.move_to_memory()])) == {"ann": shop.words}
+    with pytest.raises(DataError, match="packed store"):
+        shop.prepare([cut.move_to_memory()], index_only=True)
+
+
+def test_cuts_without_alignments(shop, cut):
+    cut.supervisions = [supervision("ann", 0.2, 1.1, None), supervision("bob", 1.4, 2.8, None)]
+    with pytest.raises(DataError, match=r"(?s)no word alignments.*onthefly-sim align"):
+        shop.prepare([cut])
+    store = shop.prepare([cut], alignments=shop.text("a.ctm", shop.ctm_lines("a")))
+    assert shop.utterances(store) == [("ann", 0.2, 1.1, shop.words[:2]), ("bob", 1.4, 2.8, shop.words[2:])]
+
+
+@pytest.fixture
+def librispeech(shop):
+    for reader in ("19", "26"):
+        stem = f"LibriSpeech/dev-clean/{reader}/1/{reader}-1"
+        shop.audio(f"{stem}-0000.flac")
+        shop.text(f"{stem}.trans.txt", f"{reader}-1-0000 ONE TWO\n")
+        shop.text(f"{stem}.alignment.txt", f'{reader}-1-0000 ",ONE,TWO," "0.3,0.6,1.0,1.2" \n')
+    return shop.source / "LibriSpeech"
+
+
+def test_a_recipe_on_a_local_copy(shop, librispeech):
+    assert main(["prepare", "lhotse:librispeech", str(shop.store), "--corpus-dir", str(librispeech)]) == 0
+    words = [(0.3, 0.6, "ONE"), (0.6, 1.0, "TWO")]
+    assert shop.spoken(Store(shop.store)) == {"19": words, "26": words}
+
+
+def test_a_recipe_downloads_audio_and_alignments(shop, librispeech, monkeypatch, tmp_path):
+    gdown = pytest.importorskip("gdown")
+    archive = shutil.make_archive(tmp_path / "words", "zip", shop.source, "LibriSpeech")
+
+    def fetch_audio(url, filename, **_):
+        assert url.endswith("/12/dev-clean.tar.gz")
+        with tarfile.open(filename, "w:gz") as tar:
+            tar.add(librispeech, "LibriSpeech", filter=lambda f: None if "alignment" in f.name else f)
+
+    monkeypatch.setattr("lhotse.recipes.librispeech.resumable_download", fetch_audio)
+    monkeypatch.setattr(gdown, "download", lambda url, output: shutil.copy(archive, output))
+    assert main(["prepare", "lhotse:librispeech", str(shop.store)]) == 0
+    assert Corpus.open(shop.store).speakers == ["19", "26"]
+
+
+def test_an_unknown_recipe_or_layout(shop):
+    from onthefly_sim.ingest.recipes import recipe_items
+
+    with pytest.raises(ConfigError, match="one of librispeech"):
+        shop.prepare(recipe_items("librispech"))
+    with pytest.raises(DataError, match="--corpus-dir"):
+        shop.prepare(recipe_items("librispeech", shop.source))
