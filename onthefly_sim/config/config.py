@@ -15,7 +15,8 @@ from onthefly_sim.base.settings import Range, Settings, convert
 from onthefly_sim.config.channel import Channel
 from onthefly_sim.config.files import preset_path, read_yaml, write_yaml
 from onthefly_sim.config.levels import Levels
-from onthefly_sim.labels.targets import Targets
+from onthefly_sim.labels.targets import GRID_KEYS, Targets
+from onthefly_sim.turns import markov  # noqa: F401  (importing a model registers its name)
 from onthefly_sim.turns.closed_loop import ClosedLoop
 from onthefly_sim.turns.model import TurnModel, parse_turn_model
 from onthefly_sim.turns.ratio import Ratio, parse_ratio
@@ -99,6 +100,9 @@ class Config(Settings):
             for channel in self.channel or ()
         ):
             raise ConfigError(f"channel: band_hz leaves nothing under {self.sample_rate / 2:g} Hz; lower it")
+        heard = convert(self.crop or self.duration, Range)[0]
+        if not self.targets.grid.count(round(heard * self.sample_rate), self.sample_rate):
+            raise ConfigError(f"targets: {heard:g} s holds no frame; use longer sessions or shorter frames")
         if self.width < self.max_speakers:
             raise ConfigError(
                 f"targets: width {self.width} cannot hold {self.max_speakers} speakers; raise it"
@@ -143,7 +147,10 @@ def _merged(settings: Settings, changes: Mapping[str, Any]) -> dict[str, Any]:
     for name, change in changes.items():
         current = values.get(name)
         if isinstance(current, Settings) and isinstance(change, Mapping):
-            if not isinstance(current, TurnModel):
+            if isinstance(current, Targets) and change.get("format", current.format) != current.format:
+                # A new format brings its own grid.
+                change = _merged(current, dict.fromkeys(GRID_KEYS) | dict(change))
+            elif not isinstance(current, TurnModel):
                 change = _merged(current, change)
             elif change.get("model", current.name) == current.name:
                 change = {"model": current.name, **_merged(current, change)}

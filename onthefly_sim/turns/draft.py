@@ -57,6 +57,7 @@ class Draft:
         stagger: The least seconds between the starts of two turns.
         pause_bounds: Seconds that every pause between turns stays within.
         overlap_bounds: Seconds that a turn may start early by.
+        longest_inside: Seconds. A longer turn never lies wholly inside another.
     """
 
     turns: np.ndarray
@@ -64,3 +65,4 @@ class Draft:
     stagger: float = 0.03
     pause_bounds: tuple[float, float] = (0.0, math.inf)
     overlap_bounds: tuple[float, float] = (0.0, math.inf)
+    longest_inside: float = math.inf

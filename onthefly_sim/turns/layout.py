@@ -24,13 +24,13 @@ class Rules(NamedTuple):
     most_pause: int
     least_overlap: int
     most_overlap: int
+    longest_inside: int
     usual_gap: int
 
 
 def rules_for(scene: Scene, draft: Draft) -> Rules:
-    bounds = (
-        scene.samples(min(bound, scene.duration)) for bound in draft.pause_bounds + draft.overlap_bounds
-    )
+    seconds = (*draft.pause_bounds, *draft.overlap_bounds, draft.longest_inside)
+    bounds = (scene.samples(min(bound, scene.duration)) for bound in seconds)
     return Rules._make(
         (scene.speakers, scene.max_simultaneous, scene.own_gap, scene.samples(draft.stagger), *bounds,
          scene.samples(0.4))
@@ -92,8 +92,10 @@ def lay_out(
                 rules.usual_gap * (0.2 + 1.6 * (rank * 61 % 1.0)) * (1.0 if knob < 0 else -overlap_scale)
             )
             gap += min(max(turned - rank * len(turns), 0.0), 1.0) * (other_gap - gap)
-        if gap < 0 and knob > LOWEST_KNOB:
+        if gap < 0 and knob > LOWEST_KNOB and state[ENDS + speaker] + rules.own_gap <= frontier:
             early = int(min(max(-gap, rules.least_overlap), rules.most_overlap))
+            if length > rules.longest_inside:
+                early = min(early, length - rules.stagger)
             # Steering adds no third voice: that would use up speech and add no overlap.
             start = max(frontier - early, min(frontier + drafted, state[SECOND_END]))
         else:
