@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from onthefly_sim.corpus.corpus import Corpus as Corpus
     from onthefly_sim.ingest.align.job import align as align
     from onthefly_sim.ingest.prepare import prepare as prepare
+    from onthefly_sim.fitting.fit import fit as fit
     from onthefly_sim.plan.session import Session as Session
     from onthefly_sim.real.recordings import Recordings as Recordings
     from onthefly_sim.stream.batch import Batch as Batch
@@ -39,6 +40,7 @@ _HOMES = {
     "SessionLoader": "stream.loader",
     "SessionMonitor": "stream.lightning",
     "Turn": "turns.model",
+    "fit": "fitting.fit",
     "TurnModel": "turns.model",
     "ConfigError": "base.errors",
     "Corpus": "corpus.corpus",

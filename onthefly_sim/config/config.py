@@ -16,7 +16,7 @@ from onthefly_sim.config.channel import Channel
 from onthefly_sim.config.files import preset_path, read_yaml, write_yaml
 from onthefly_sim.config.levels import Levels
 from onthefly_sim.labels.targets import GRID_KEYS, Targets
-from onthefly_sim.turns import markov  # noqa: F401  (importing a model registers its name)
+from onthefly_sim.turns import fitted, markov  # noqa: F401  (importing a model registers its name)
 from onthefly_sim.turns.closed_loop import ClosedLoop
 from onthefly_sim.turns.model import TurnModel, parse_turn_model
 from onthefly_sim.turns.ratio import Ratio, parse_ratio

@@ -36,6 +36,9 @@ def steer(
         starts = np.empty(len(turns), np.int64)
         if scene.overlap:
             knob = solve(turns, rules, phase, draft.tail, knob, scale, scene.overlap, 0, starts)
+            if abs(knob) > 1 and draft.overlap_leeway:
+                speech, overlap, _ = lay_out(turns, rules, phase, 0.0, scale, starts)
+                knob *= abs(overlap / speech - scene.overlap) > draft.overlap_leeway
         speech, overlap, end = lay_out(turns, rules, phase, knob, scale, starts)
         out_of_reach = knob == HIGHEST_KNOB and attempt < ROUNDS - 6
         if scene.silence is None:
@@ -46,7 +49,8 @@ def steer(
         if abs(owed) <= 8 * tolerance or attempt >= 3:
             filling = solve(turns, rules, phase, draft.tail, knob, scale, 0.0, scene.length, starts)
             speech, overlap, end = lay_out(turns, rules, phase, knob, filling, starts)
-            miss = abs(owed) + (abs(overlap / speech - scene.overlap) * scene.length if scene.overlap else 0)
+            overlap_miss = abs(overlap / speech - scene.overlap) if scene.overlap else 0.0
+            miss = abs(owed) + max(0.0, overlap_miss - draft.overlap_leeway) * scene.length
             if end <= scene.length and miss < least_miss:
                 best, least_miss = (turns.copy(), starts), miss
             if scene.silence is not None and abs(owed) <= 8 * tolerance:

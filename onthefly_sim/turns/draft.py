@@ -58,6 +58,8 @@ class Draft:
         pause_bounds: Seconds that every pause between turns stays within.
         overlap_bounds: Seconds that a turn may start early by.
         longest_inside: Seconds. A longer turn never lies wholly inside another.
+        overlap_leeway: A miss of the overlap ratio that is better left than closed by turning
+            pauses into overlaps, or overlaps into pauses.
     """
 
     turns: np.ndarray
@@ -66,3 +68,4 @@ class Draft:
     pause_bounds: tuple[float, float] = (0.0, math.inf)
     overlap_bounds: tuple[float, float] = (0.0, math.inf)
     longest_inside: float = math.inf
+    overlap_leeway: float = 0.0

@@ -16,7 +16,7 @@ HOLD, SWITCH, INTERRUPTION, BACKCHANNEL = range(4)
 Transitions = dict[str, Any]
 """A weight per transition, or such weights under `after_hold`, `after_switch` and so on."""
 
-_ROWS = tuple(f"after_{name}" for name in NAMES)
+ROWS = tuple(f"after_{name}" for name in NAMES)
 # Polok et al. 2026 (arXiv 2605.15442).
 _PUBLISHED = {
     "flat": [0.25, 0.25, 0.25, 0.25],
@@ -54,12 +54,12 @@ def parse_transitions(value: Any) -> Transitions:
     if isinstance(value, Mapping):
         if not any(str(key).startswith("after_") for key in value):
             return _parse_row(value)
-        if set(value) != set(_ROWS):
-            raise ConfigError(f"got the rows {', '.join(map(str, value))}; give exactly {', '.join(_ROWS)}")
-        return {name: _parse_row(value[name]) for name in _ROWS}
+        if set(value) != set(ROWS):
+            raise ConfigError(f"got the rows {', '.join(map(str, value))}; give exactly {', '.join(ROWS)}")
+        return {name: _parse_row(value[name]) for name in ROWS}
     items = convert(value, tuple[Any, Any, Any, Any])
     if isinstance(items[0], Mapping | list | tuple | np.ndarray):
-        return dict(zip(_ROWS, map(_parse_row, items), strict=True))
+        return dict(zip(ROWS, map(_parse_row, items), strict=True))
     return _parse_row(items)
 
 
@@ -76,6 +76,6 @@ def _parse_row(value: Any) -> dict[str, float]:
 
 def as_matrix(transitions: Transitions) -> np.ndarray:
     """float64 [last transition, next transition], with rows that add up to 1."""
-    rows = [transitions.get(row, transitions) for row in _ROWS]
+    rows = [transitions.get(row, transitions) for row in ROWS]
     weights = np.array([[row[name] for name in NAMES] for row in rows])
     return weights / weights.sum(1, keepdims=True)

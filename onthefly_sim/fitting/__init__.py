@@ -1,0 +1,1 @@
+"""Statistics of real turn-taking: fitting a config to them, and comparing sessions with them."""
