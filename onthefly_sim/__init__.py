@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from onthefly_sim.config.program import Blend as Blend
     from onthefly_sim.config.program import Curriculum as Curriculum
     from onthefly_sim.corpus.corpus import Corpus as Corpus
+    from onthefly_sim.export.run import export_sessions as export_sessions
     from onthefly_sim.ingest.align.job import align as align
     from onthefly_sim.ingest.prepare import prepare as prepare
     from onthefly_sim.fitting.fit import fit as fit
+    from onthefly_sim.labels.transcript import Transcript as Transcript
     from onthefly_sim.plan.session import Session as Session
+    from onthefly_sim.preview.save import save_preview as save_preview
     from onthefly_sim.real.recordings import Recordings as Recordings
     from onthefly_sim.stream.batch import Batch as Batch
     from onthefly_sim.stream.dataset import SessionDataset as SessionDataset
@@ -47,6 +50,9 @@ _HOMES = {
     "DataError": "base.errors",
     "align": "ingest.align.job",
     "prepare": "ingest.prepare",
+    "export_sessions": "export.run",
+    "save_preview": "preview.save",
+    "Transcript": "labels.transcript",
 }
 __all__ = list(_HOMES)
 __version__ = "0.1.0"

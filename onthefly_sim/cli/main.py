@@ -10,9 +10,12 @@ from onthefly_sim.base.errors import ConfigError, DataError
 
 # Each is a module in this folder with `add_arguments(parser)` and `run(args)`.
 COMMANDS = {
+    "demo": "train a tiny VAD on bundled synthetic voices, with no download",
     "prepare": "turn aligned speech into a store",
     "align": "find word times for audio that has transcripts",
     "info": "summarise or verify a store",
+    "export": "write sessions as audio, RTTM, transcripts and manifests",
+    "preview": "show sessions in a page with players, or in a picture",
 }
 
 

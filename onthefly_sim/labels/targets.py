@@ -1,51 +1,99 @@
-"""Frame targets: their settings, and the one place where time becomes frames."""
+"""The settings under `targets`."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Settings
-from onthefly_sim.labels.activity import add_coverage, union
+from onthefly_sim.labels.formats import FORMATS, FormatName
+from onthefly_sim.labels.grid import FrameCount, Grid, Rounding, Rule
+
+GRID_KEYS = (
+    *("frame_shift", "frame_length", "padding", "frame_count"),
+    *("rule", "resolution", "rounding", "soft", "threshold"),
+)
+SHORTEST_SECONDS = 1 / 48_000
 
 
 @dataclass(frozen=True)
 class Targets(Settings):
-    """Frame i covers [i, i + 1) * `frame_shift` seconds.
+    """What a batch holds besides audio. A key left at None takes the format's value. Times are seconds.
 
-    A soft target is the share of the frame in which the speaker is active, and a hard one is 1 where
-    that share is at least a half. `width` fixes the size of the speaker axis.
+    In the plain format, frame i covers [i, i + 1) * `frame_shift`. A soft target is the share of the
+    frame in which the speaker is active, and a hard one is 1 where that share is at least a half.
+
+    Attributes:
+        width: The size of the speaker axis; by default the config's largest count.
+        format: The toolkit whose frame grid and batch layout to use.
+        transcripts: Add `batch.transcripts`.
+        frame_length: The receptive field.
+        padding: How far before the audio the first frame starts.
+        frame_count: Length over shift rounded "up" or to the "nearest", or the "whole" fields that fit.
+        rule: The "share" of the field that is active, the activity at its "centre", or "any" activity
+            within half a shift of its centre.
+        resolution: Segment boundaries are first moved onto multiples of this, by `rounding`.
+        threshold: The least share that makes a hard target 1.
+
+    Example:
+        >>> Targets(format="pyannote").grid.count(160_000, 16_000)
+        589
     """
 
-    frame_shift: float = 0.08
-    soft: bool = False
+    frame_shift: float | None = None
+    soft: bool | None = None
     width: int | None = None
+    format: FormatName = "plain"
+    transcripts: bool = False
+    frame_length: float | None = None
+    padding: float | None = None
+    frame_count: FrameCount | None = None
+    rule: Rule | None = None
+    resolution: float | None = None
+    rounding: Rounding | None = None
+    threshold: float | None = None
 
     def check(self) -> None:
-        self.require("frame_shift", 1 / 48_000)
+        if self.frame_shift is None:
+            object.__setattr__(self, "frame_shift", FORMATS[self.format].frame_shift)
+        for name in ("frame_shift", "frame_length", "resolution"):
+            self.require(name, SHORTEST_SECONDS)
         self.require("width", 1, 256)
+        self.require("threshold", 1e-6, 1)
+        grid = self.grid
+        self.require("padding", 0, grid.frame_length)
+        if grid.rule != "share" and (grid.soft or self.threshold):
+            raise ConfigError(f"soft and threshold need shares, and the rule is {grid.rule}; set rule: share")
+        if self.rounding and not grid.resolution:
+            raise ConfigError("rounding: there is no resolution to round to; set one")
+        if grid.resolution and grid.rule == "share":
+            for name in ("frame_shift", "frame_length"):
+                steps = getattr(grid, name) / grid.resolution
+                if round(steps) < 1 or abs(steps - round(steps)) > 1e-6:
+                    raise ConfigError(
+                        f"{name}: {getattr(grid, name):g} does not fit the resolution of the {self.format} "
+                        f"format; use a multiple of {grid.resolution:g}"
+                    )
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The format's grid, with the keys that are set."""
+        assert self.frame_shift is not None
+        given = {name: getattr(self, name) for name in GRID_KEYS if getattr(self, name) is not None}
+        return replace(FORMATS[self.format].grid(self.frame_shift), **given)
 
     def frames(
         self, timelines: Sequence[np.ndarray], lengths: Sequence[int], sample_rate: int, width: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """float32 targets [batch, frames, width] and VAD [batch, frames], and int64 frame counts."""
-        windows = [_windows(length, self.frame_shift * sample_rate) for length in lengths]
-        counts = np.array([len(lows) for lows, _ in windows], np.int64)
-        speakers = np.zeros((len(timelines), counts.max(), width), np.float32)
-        vad = np.zeros((len(timelines), counts.max(), 1), np.float32)
-        for row, (timeline, (lows, highs)) in enumerate(zip(timelines, windows, strict=True)):
-            add_coverage(timeline, lows, highs, speakers[row])
-            add_coverage(union(timeline), lows, highs, vad[row])
-        for shares in (speakers, vad):
-            shares[:] = np.minimum(shares, 1) if self.soft else shares >= 0.5
-        return speakers, vad[..., 0], counts
+        return self.grid.frames(timelines, lengths, sample_rate, width)
 
-
-@lru_cache(maxsize=8)
-def _windows(length: int, hop: float) -> tuple[np.ndarray, np.ndarray]:
-    edges = np.minimum(np.rint(np.arange(math.ceil((length - 0.5) / hop) + 1) * hop), length).astype(np.int64)
-    return edges[:-1], np.maximum(edges[1:], edges[:-1] + 1)
+    def to_dict(self) -> dict[str, Any]:
+        # So that changing `format` in a saved file does not keep the old format's shift.
+        is_usual = self.frame_shift == FORMATS[self.format].frame_shift
+        return super().to_dict() | ({"frame_shift": None} if is_usual else {})

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from onthefly_sim.base.tape import Clips
 from onthefly_sim.config.channel import Channel
 from onthefly_sim.labels.activity import ratios
+from onthefly_sim.labels.transcript import Transcript, Utterance, Word
 from onthefly_sim.plan.floor import Floor
 from onthefly_sim.plan.speech import CLIP_TURN, Speech
 
@@ -26,15 +28,6 @@ class Segment(NamedTuple):
     speaker: str
     start: float
     end: float
-
-
-class Word(NamedTuple):
-    """A word as it lies in the session. Seconds."""
-
-    speaker: str
-    start: float
-    end: float
-    text: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +59,16 @@ class Session:
     floor: Floor | None = field(default=None, repr=False)
     channel: Channel | None = field(default=None, repr=False)
     recording: tuple[str, float] | None = None
+
+    @property
+    def id(self) -> str:
+        """The name in transcripts and exported files, such as session-000042."""
+        return session_id(self.index, self.epoch)
+
+    @property
+    def channels(self) -> int:
+        """Microphones."""
+        return self.room.bank.channels if self.room else 1
 
     @property
     def duration(self) -> float:
@@ -101,6 +104,15 @@ class Session:
         return list(map(Word, speakers, (starts / rate).tolist(), (ends / rate).tolist(), texts))
 
     @property
+    def transcript(self) -> Transcript:
+        """The words by segment and by speaker, as serialized output, and as SegLST."""
+        utterances = [Utterance(*segment, []) for segment in self.segments]
+        for turn, word in zip(self.speech.words[:, 0].tolist(), self.words, strict=True):
+            if word.text:
+                utterances[turn].words.append(word)
+        return Transcript(self.id, self.speakers, utterances)
+
+    @property
     def silence(self) -> float:
         """Delivered: time with nobody active, over the session's length."""
         return ratios(self.timeline, self.length)[0]
@@ -114,3 +126,36 @@ class Session:
     def snr_db(self) -> float | None:
         """The drawn SNR, or None without noise."""
         return self.noise.snr_db if self.noise else None
+
+    def load_audio(self) -> np.ndarray:
+        """Mix the session now: float32 [samples], or [channels, samples] for an array."""
+        from onthefly_sim.export.audio import mix_session
+
+        return mix_session(self)["audio"]
+
+    def to_cut(self) -> Any:
+        """A lhotse cut with the audio in memory, and supervisions with word alignments."""
+        from onthefly_sim.export.toolkits import to_cut
+
+        return to_cut(self)
+
+    def to_annotation(self) -> Any:
+        """Who speaks when, as a `pyannote.core.Annotation`."""
+        from onthefly_sim.export.toolkits import to_annotation
+
+        return to_annotation(self)
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """A matplotlib figure of the waveform and a lane for each speaker, saved if `path` is given."""
+        from onthefly_sim.preview.picture import plot
+
+        return plot([self], path)
+
+    def _repr_html_(self) -> str | None:
+        from onthefly_sim.preview.page import notebook_frame
+
+        return notebook_frame(self)
+
+
+def session_id(index: int, epoch: int = 0, prefix: str = "session") -> str:
+    return f"{prefix}-{f'e{epoch}-' if epoch else ''}{index:06d}"

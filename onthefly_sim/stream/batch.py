@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import UserDict
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 import torch
 
 from onthefly_sim.base.tape import PackedTape
+from onthefly_sim.labels.targets import Targets
+from onthefly_sim.labels.transcript import Transcript
 from onthefly_sim.mix.mixer import mix
 from onthefly_sim.mix.sources import resident_samples
 from onthefly_sim.stream.bundle import Bundle
+from onthefly_sim.stream.layouts import DICTS, TUPLES
 
 
 class _Label:
@@ -26,7 +30,7 @@ class Batch:
     """Audio and targets. `to(device)` gives the batch mixed on that device; Lightning calls it unasked.
 
     It is a plain class, because Lightning would cast the floats of a dataclass before they are mixed.
-    It unpacks as `audio, lengths, targets, target_lengths`.
+    It unpacks as `audio, lengths, targets, target_lengths`, or as the config's `targets.format` has it.
 
     Attributes:
         audio: float32 [batch, samples]; [batch, channels, samples] for a microphone array.
@@ -39,6 +43,8 @@ class Batch:
         speakers: int64 [batch, speakers]: each column's place in `dataset.speakers`, -1 where empty.
         ratios: float32 [batch, 2]: the delivered silence and overlap.
         is_real: bool [batch]: which are crops of real recordings.
+        transcripts: With `targets.transcripts` or the dicow format, a `Transcript` for each session.
+        settings: The config's `targets`.
     """
 
     targets, vad, lengths, target_lengths = _Label(), _Label(), _Label(), _Label()
@@ -50,11 +56,17 @@ class Batch:
         sound: dict[str, torch.Tensor] | Bundle,
         epoch: int,
         sample_rate: int,
+        settings: Targets,
+        transcripts: list[Transcript] | None = None,
         resident: tuple[PackedTape, ...] = (),
     ) -> None:
         """Made by `SessionDataset.collate`. `sound` is the mixed signals, or the packed batch."""
         self._labels, self._sound, self._resident = labels, sound, resident
         self.epoch, self.sample_rate = epoch, sample_rate
+        self.settings, self.transcripts = settings, transcripts
+
+    def label(self, name: str) -> torch.Tensor:
+        return self._labels[name]
 
     @property
     def audio(self) -> torch.Tensor:
@@ -75,9 +87,16 @@ class Batch:
         """With `anechoic`: each speaker's direct sound alone, shaped like `stems`."""
         return self._signals().get("anechoic")
 
-    def to(self, device: torch.device | str | int, non_blocking: bool = True) -> Batch:
-        """The mixed batch on `device`. A CUDA transfer overlaps the work that is already queued."""
-        device = torch.device(device)
+    def to(self, device: torch.device | str | int, non_blocking: bool = True) -> Any:
+        """The mixed batch on `device`: a `Batch`, or a `KeyedBatch` for a format that is a dict.
+
+        A CUDA transfer overlaps the work that is already queued.
+        """
+        moved = self._mixed_on(torch.device(device), non_blocking)
+        layout = DICTS.get(self.settings.format)
+        return KeyedBatch(layout(moved), moved) if layout else moved
+
+    def _mixed_on(self, device: torch.device, non_blocking: bool) -> Batch:
         if device.type == "cuda" and self.index.device.type == "cpu":
             moved = self.pin_memory()._upload(device, non_blocking)
         else:
@@ -123,7 +142,14 @@ class Batch:
 
     def __iter__(self) -> Iterator[torch.Tensor]:
         # Lightning finds the batch size for `self.log` by iterating.
-        return iter((self.audio, self.lengths, self.targets, self.target_lengths))
+        return iter(TUPLES.get(self.settings.format, TUPLES["plain"])(self))
+
+    def __getitem__(self, key: int | slice | str) -> Any:
+        if not isinstance(key, str):
+            return tuple(self)[key]
+        if self.settings.format not in DICTS:
+            raise KeyError(f"{key!r}: the {self.settings.format} format has no keys; use batch.{key}")
+        return DICTS[self.settings.format](self)[key]
 
     def __getstate__(self) -> dict[str, Any]:
         # Each tensor that leaves a worker holds a file descriptor, so the small ones go as arrays.
@@ -136,6 +162,33 @@ class Batch:
 
     def __repr__(self) -> str:
         return f"<Batch of {len(self)} sessions of epoch {self.epoch}, targets {list(self.targets.shape)}>"
+
+
+class KeyedBatch(UserDict[str, torch.Tensor]):
+    """A mixed batch as the dict that a toolkit expects. It also has every attribute of `Batch`.
+
+    It is no subclass of dict, because DistributedDataParallel would rebuild that without the attributes.
+    """
+
+    def __init__(self, fields: Mapping[str, torch.Tensor], batch: Batch | None = None) -> None:
+        super().__init__(fields)
+        self._batch = batch
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or self._batch is None:
+            raise AttributeError(name)
+        return getattr(self._batch, name)
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = True) -> KeyedBatch:
+        device = torch.device(device)
+        # A copy to the host that does not block could be read before it has arrived.
+        non_blocking = non_blocking and device.type == "cuda"
+        fields = {key: value.to(device, non_blocking=non_blocking) for key, value in self.items()}
+        return KeyedBatch(fields, self._batch and self._batch._mixed_on(device, non_blocking))
+
+    def pin_memory(self) -> KeyedBatch:
+        fields = {key: value.pin_memory() for key, value in self.items()}
+        return KeyedBatch(fields, self._batch and self._batch.pin_memory())
 
 
 @lru_cache

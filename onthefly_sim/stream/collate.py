@@ -18,6 +18,7 @@ from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.simulator import Simulator
 from onthefly_sim.stream.batch import Batch
 from onthefly_sim.stream.bundle import Bundle
+from onthefly_sim.stream.layouts import format_labels
 
 
 class Collator:
@@ -33,13 +34,16 @@ class Collator:
 
     def __call__(self, sessions: Sequence[Session], for_gpu: bool) -> Batch:
         labels, first = self._labels(sessions), sessions[0]
+        has_text = self.targets.transcripts or self.targets.format == "dicow"
+        transcripts = [session.transcript for session in sessions] if has_text else None
+        about = first.epoch, first.sample_rate, self.targets, transcripts
         if not for_gpu:
-            return Batch(labels, mix_on_cpu(sessions, self.outputs), first.epoch, first.sample_rate)
+            return Batch(labels, mix_on_cpu(sessions, self.outputs), *about)
         packed = pack(
             sessions, self.outputs, max(session.length for session in sessions), True, self.resident
         )
         tapes = cast(tuple[PackedTape, ...], tuple(self.resident or ()))
-        return Batch(labels, Bundle.of(packed), first.epoch, first.sample_rate, tapes)
+        return Batch(labels, Bundle.of(packed), *about, tapes)
 
     def _labels(self, sessions: Sequence[Session]) -> dict[str, torch.Tensor]:
         timelines, lengths = (
@@ -62,4 +66,6 @@ class Collator:
             "ratios": np.array(list(map(ratios, timelines, lengths)), np.float32),
             "is_real": np.array([session.recording is not None for session in sessions]),
         }
+        counts = [len(session.speakers) for session in sessions]
+        labels |= format_labels(self.targets.format, labels, counts)
         return {name: torch.from_numpy(label) for name, label in labels.items()}

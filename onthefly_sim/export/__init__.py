@@ -1,0 +1,1 @@
+"""Sessions as files, and as the objects of other toolkits."""

@@ -1,0 +1,56 @@
+"""One session's audio, and its bytes as WAV or FLAC."""
+
+from __future__ import annotations
+
+import io
+from typing import BinaryIO, Literal
+
+import numpy as np
+from numba import njit
+
+from onthefly_sim.base.tape import FULL_SCALE
+from onthefly_sim.plan.session import Session
+
+AudioFormat = Literal["wav", "flac", "float"]
+SUFFIXES = {"wav": ".wav", "flac": ".flac", "float": ".wav"}
+FLAC_MOST_CHANNELS = 8
+
+
+def mix_session(session: Session, stems: bool = False, anechoic: bool = False) -> dict[str, np.ndarray]:
+    """The signals that a batch holds for this session, by the names of its attributes."""
+    from onthefly_sim.mix.mixer import mix_on_cpu
+    from onthefly_sim.mix.pack import Outputs
+
+    outputs = Outputs(session.channels, max(len(session.speakers), 1), stems, anechoic)
+    return {name: signal[0].numpy() for name, signal in mix_on_cpu([session], outputs).items()}
+
+
+def fits_16_bits(signal: np.ndarray) -> bool:
+    """A mix always does. A stem can be louder than the mix, where others cancel it."""
+    return bool(signal.min() >= -1 and signal.max() <= 1 - 1 / FULL_SCALE)
+
+
+def write_audio(file: BinaryIO, signal: np.ndarray, sample_rate: int, audio_format: AudioFormat) -> None:
+    """`signal` is float32 [samples] or [channels, samples]. Equal signals give equal bytes."""
+    frames = signal.T
+    if audio_format != "float":
+        frames = np.empty(frames.shape, np.int16)
+        _quantise(np.ascontiguousarray(signal.T).reshape(-1), frames.reshape(-1))
+    if audio_format == "flac":
+        import soundfile
+
+        # In memory first, because libsndfile would hide why a write failed.
+        encoded = io.BytesIO()
+        soundfile.write(encoded, frames, sample_rate, format="FLAC", compression_level=0.25)
+        file.write(encoded.getbuffer())
+    else:
+        from scipy.io import wavfile
+
+        wavfile.write(file, sample_rate, frames)
+
+
+@njit(cache=True)
+def _quantise(signal: np.ndarray, out: np.ndarray) -> None:
+    scale = np.float32(FULL_SCALE)
+    for at in range(len(signal)):
+        out[at] = np.int32(np.rint(signal[at] * scale))

@@ -1,0 +1,135 @@
+"""The one place where time becomes frames."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from onthefly_sim.labels.activity import add_coverage, union
+
+FrameCount = Literal["up", "nearest", "whole"]
+Rule = Literal["share", "centre", "any"]
+Rounding = Literal["down", "nearest"]
+
+# Seconds times a rate can miss a whole number by this much.
+_SLACK = 1e-6
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Frame i sees `frame_length` seconds from `i * frame_shift - padding` on. See `Targets`.
+
+    Attributes:
+        stretches_last: The last frame also takes whatever audio lies after it.
+        chunk: The model pads its input with silence to a multiple of these seconds.
+    """
+
+    frame_shift: float
+    frame_length: float
+    padding: float = 0.0
+    frame_count: FrameCount = "up"
+    rule: Rule = "share"
+    resolution: float | None = None
+    rounding: Rounding = "nearest"
+    soft: bool = False
+    threshold: float = 0.5
+    stretches_last: bool = False
+    chunk: float | None = None
+
+    def padded(self, length: int, sample_rate: int) -> int:
+        """The samples that the model sees of a session of `length`."""
+        chunk = round(self.chunk * sample_rate) if self.chunk else 1
+        return -(-length // chunk) * chunk
+
+    def count(self, length: int, sample_rate: int) -> int:
+        """The frames of a session of `length` samples."""
+        length, hop = self.padded(length, sample_rate), self.frame_shift * sample_rate
+        if self.frame_count == "up":
+            return math.ceil((length - 0.5) / hop)
+        if self.frame_count == "nearest":
+            return math.floor((length + _SLACK) / hop + 0.5)
+        spare = length + (2 * self.padding - self.frame_length) * sample_rate
+        return max(math.floor((spare + _SLACK) / hop) + 1, 0)
+
+    def centres(self, count: int) -> np.ndarray:
+        """float64 [count]: the second in the middle of each frame."""
+        return np.arange(count) * self.frame_shift + (self.frame_length / 2 - self.padding)
+
+    def frames(
+        self, timelines: Sequence[np.ndarray], lengths: Sequence[int], sample_rate: int, width: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """float32 targets [batch, frames, width] and VAD [batch, frames], and int64 frame counts."""
+        windows = [_windows(self, length, sample_rate) for length in lengths]
+        counts = np.array([len(lows) for lows, _ in windows], np.int64)
+        speakers = np.zeros((len(timelines), counts.max(), width), np.float32)
+        vad = np.zeros((len(timelines), counts.max(), 1), np.float32)
+        for row, (timeline, length, (lows, highs)) in enumerate(
+            zip(timelines, lengths, windows, strict=True)
+        ):
+            if self.resolution or self.rule != "share":
+                timeline = self._in_window_units(timeline, length, sample_rate)
+            add_coverage(timeline, lows, highs, speakers[row])
+            add_coverage(union(timeline), lows, highs, vad[row])
+        for shares in (speakers, vad):
+            shares[:] = np.minimum(shares, 1) if self.soft else shares >= self.threshold
+        return speakers, vad[..., 0], counts
+
+    def _in_window_units(self, timeline: np.ndarray, length: int, sample_rate: int) -> np.ndarray:
+        """The timeline in steps of `resolution`, or in frames for a rule that has no shares.
+
+        It goes through float seconds as the toolkits do when they read RTTM, so that a time that
+        lies exactly on a boundary falls to the same side here as there.
+        """
+        timeline = timeline.copy()
+        starts, ends = timeline[:, 1] / sample_rate, timeline[:, 2] / sample_rate
+        if self.resolution:
+            is_last = timeline[:, 2] == length
+            timeline[:, 1], timeline[:, 2] = self._snap(starts), self._snap(ends)
+            if self.rounding == "nearest":
+                timeline[is_last, 2] = self._steps(length, sample_rate)
+            starts, ends = timeline[:, 1] * self.resolution, timeline[:, 2] * self.resolution
+        elif self.rule == "centre":
+            ends = starts + (timeline[:, 2] - timeline[:, 1]) / sample_rate
+        if self.rule != "share":
+            centres = self.centres(self.count(length, sample_rate))
+            reach = self.frame_shift / 2 - _SLACK / sample_rate if self.rule == "any" else 0.0
+            timeline[:, 1] = np.searchsorted(centres + reach, starts, "left")
+            timeline[:, 2] = np.searchsorted(centres - reach, ends, "right")
+        return timeline
+
+    def _snap(self, seconds: np.ndarray) -> np.ndarray:
+        assert self.resolution
+        if self.rounding == "down":
+            return np.floor(seconds * (1 / self.resolution))
+        return np.rint(seconds / self.resolution)
+
+    def _steps(self, length: int, sample_rate: int) -> int:
+        """A session's length in steps of `resolution`, or in samples without one."""
+        if not self.resolution:
+            return length
+        if self.frame_count == "nearest":
+            return math.floor((length + _SLACK) / (self.resolution * sample_rate) + 0.5)
+        return round(length / sample_rate * (1 / self.resolution))
+
+
+@lru_cache(maxsize=8)
+def _windows(grid: Grid, length: int, sample_rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """int64 [frames] twice: where each frame starts and ends, in the units of `_in_window_units`."""
+    frames = np.arange(grid.count(length, sample_rate))
+    if grid.rule != "share":
+        return frames, frames + 1
+    per_second = 1 / grid.resolution if grid.resolution else sample_rate
+    hop, lead = grid.frame_shift * per_second, grid.padding * per_second
+    end = grid._steps(grid.padded(length, sample_rate), sample_rate)
+    lows, highs = (
+        np.clip(np.rint(edges * hop - lead), 0, end).astype(np.int64)
+        for edges in (frames, frames + grid.frame_length / grid.frame_shift)
+    )
+    if grid.stretches_last:
+        highs[-1:] = end
+    return lows, np.maximum(highs, lows + 1)

@@ -1,0 +1,1 @@
+"""Sessions to look at and listen to."""

@@ -1,0 +1,67 @@
+"""A preview as a file."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.plan.session import Session
+from onthefly_sim.preview.page import page
+from onthefly_sim.preview.view import MARK
+
+MOST_SESSIONS = 100
+# Two hours at 16 kHz, which is a page of about 150 MB.
+MOST_SAMPLES = 2 * 3600 * 16_000
+
+
+def save_preview(sessions: Iterable[Session], path: str | os.PathLike[str], caption: str = "") -> Path:
+    """Write a page (.html) or a picture (.png). It replaces an earlier preview and no other file.
+
+    Example:
+        >>> save_preview([dataset.session(index) for index in range(4)], "preview.html")
+    """
+    path = Path(path).expanduser()
+    is_picture = path.suffix.lower() == ".png"
+    if not is_picture and path.suffix.lower() not in (".html", ".htm"):
+        raise ConfigError(f"{path}: a preview is a page or a picture; end the name in .html or .png")
+    if path.exists():
+        with path.open("rb") as file:
+            if MARK.encode() not in file.read(256):
+                raise DataError(f"{path} is not a preview, so it is left as it is; choose another name")
+    shown = _within_limits(sessions, is_picture)
+    content = _png(shown) if is_picture else page(shown, caption).encode(errors="replace")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return path
+
+
+def _within_limits(sessions: Iterable[Session], is_picture: bool) -> list[Session]:
+    shown: list[Session] = []
+    for session in sessions:
+        shown.append(session)
+        if len(shown) > MOST_SESSIONS:
+            raise ConfigError(f"a preview holds {MOST_SESSIONS} sessions at most; show fewer, or use export")
+        if not is_picture and sum(one.length for one in shown) > MOST_SAMPLES:
+            raise ConfigError(
+                f"a page holds {MOST_SAMPLES / session.sample_rate / 60:.0f} minutes of audio at most; show "
+                "fewer or shorter sessions, or use export"
+            )
+    if not shown:
+        raise ConfigError("there is no session to show; ask for at least one")
+    return shown
+
+
+def _png(sessions: list[Session]) -> bytes:
+    from onthefly_sim.preview.picture import plot
+
+    content = io.BytesIO()
+    plot(sessions).savefig(content, format="png", metadata={"Software": MARK})
+    return content.getvalue()
