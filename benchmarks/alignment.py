@@ -46,7 +46,7 @@ def score(title: str, store: Store, references: Path) -> None:
     truth, got = np.concatenate(frames, axis=1)
     print(
         f"{title}: {np.mean(truth == got):.1%} of frames agree over {len(frames)} recordings "
-        f"({np.mean(truth & ~got):.1%} missed, {np.mean(got & ~truth):.1%} added; {truth.mean():.1%} are speech)"
+        f"({np.mean(truth & ~got):.1%} missed, {np.mean(got & ~truth):.1%} added; {truth.mean():.1%} speech)"
     )
     if misses:
         print(f"  word edges within 50 ms: {np.mean(np.concatenate(misses) < 0.0505):.1%}")

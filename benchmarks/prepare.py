@@ -84,9 +84,7 @@ def time_index_only(path: Path, files: list[Path], sessions: int = 200) -> None:
     for _ in range(sessions // 8):
         assert next(batches).audio.shape[0] == 8
     speed = 90 * sessions / (time.process_time() - start)
-    print(
-        f"sessions from an index-only store: {speed:,.0f}x = {speed / flac_yardstick(files):.2f} FLAC yardsticks"
-    )
+    print(f"index-only sessions: {speed:,.0f}x = {speed / flac_yardstick(files):.2f} FLAC yardsticks")
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def attribute(transcripts: list[Transcript]) -> list[Transcript]:
 
     A turn that gets none stays, so that it is reported and its speech avoided.
     """
-    finest = "words" if any(t.kind == "words" for t in transcripts) else "speech"
+    finest: Literal["words", "speech"] = "words" if any(t.kind == "words" for t in transcripts) else "speech"
     fine = [t for t in transcripts if t.kind == finest]
     origins = {t.origin for t in fine}
     coarse = [t for t in transcripts if t.kind != finest and t.origin not in origins]

@@ -16,7 +16,7 @@ from typing import Any
 
 from onthefly_sim.ingest.audio_files import AUDIO_ENDINGS
 from onthefly_sim.ingest.report import Reason, Unusable
-from onthefly_sim.ingest.sources import files_of
+from onthefly_sim.ingest.sources import files_of, identify
 from onthefly_sim.ingest.transcript import Transcript
 
 _SEPARATORS = re.compile(r"[\s/\\_-]+")
@@ -28,6 +28,7 @@ _SCHEMA = """
     CREATE TABLE folders (name PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE transcripts (id INTEGER PRIMARY KEY, audio, data);
     CREATE INDEX by_audio ON transcripts (audio);
+    CREATE TABLE mentions (text PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE speakers (recording PRIMARY KEY, speaker) WITHOUT ROWID;
 """
 
@@ -42,9 +43,11 @@ class Recording:
 
 
 class Catalog:
-    """Attributes:
-    root: The folder that holds all the audio files.
-    digest: Changes when anything that was added does, the audio files included.
+    """All the recordings of one run.
+
+    Attributes:
+        root: The folder that holds all the audio files.
+        digest: Changes when anything that was added does, the audio files included.
     """
 
     def __init__(self) -> None:
@@ -62,7 +65,7 @@ class Catalog:
     def add_audio(self, name: str, audio: Any) -> int:
         """The number of a path or lhotse recording, which is added if it is new."""
         name, files = without_audio_ending(name), files_of(audio)
-        identity = os.fsencode(name), os.fsencode("\n".join(files))
+        identity = os.fsencode(name), os.fsencode(identify(audio))
         if known := self._db.execute(
             "SELECT id FROM audio WHERE name = ? AND place = ?", identity
         ).fetchone():
@@ -121,6 +124,11 @@ class Catalog:
         except ValueError:
             self._db.execute("DELETE FROM transcripts WHERE id > ?", last)
             raise
+
+    def is_first_mention(self, text: str) -> bool:
+        return bool(
+            self._db.execute("INSERT OR IGNORE INTO mentions VALUES (?)", (_composed(text),)).rowcount
+        )
 
     def add_speaker(self, recording: str, speaker: str) -> None:
         row = _composed(recording), speaker

@@ -69,7 +69,8 @@ def divide_speech(audio: np.ndarray, stretches: np.ndarray, rate: int) -> np.nda
 
     The units stand in for words, so that the planner can take as little as it needs.
     """
-    hop, units = rate // 100, []
+    hop = rate // 100
+    units: list[tuple[int, int]] = []
     for start, end in stretches.tolist():
         power = frame_power(audio[start:end], hop)
         cuts = [0]

@@ -19,6 +19,7 @@ from onthefly_sim.base.settings import Settings
 from onthefly_sim.ingest.attribution import attribute, number_channels
 from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.collect import Collector, existing
+from onthefly_sim.ingest.readers.formats import READERS
 from onthefly_sim.ingest.render import Job, failed_job, plan_jobs, render
 from onthefly_sim.ingest.report import ORDINARY, Reason, Report, Unusable
 from onthefly_sim.ingest.speakers import SpeakerNamer
@@ -31,16 +32,18 @@ from onthefly_sim.store.writer import StoreWriter
 
 @dataclass(frozen=True)
 class PrepareOptions(Settings):
-    """Attributes:
-    alignments: Files or folders. By default an audio folder's alignments are looked for in it.
-    sample_rate: The store's rate, in Hz.
-    speakers: `folder`, `top-folder`, `file`, a utt2spk file, or a pattern with one group.
-    audio_root: Where a manifest's relative paths start.
-    index_only: Leave the audio in its files instead of copying it.
-    vad: Find the speech in recordings that have no alignment.
-    max_unusable: Fail when faults take more than this share of the recordings or words.
-    jobs: Threads. By default one for each core.
-    progress: Show a progress bar.
+    """How to prepare a store.
+
+    Attributes:
+        alignments: Files or folders. By default an audio folder's alignments are looked for in it.
+        sample_rate: The store's rate, in Hz.
+        speakers: `folder`, `top-folder`, `file`, a utt2spk file, or a pattern with one group.
+        audio_root: Where a manifest's relative paths start.
+        index_only: Leave the audio in its files instead of copying it.
+        vad: Find the speech in recordings that have no alignment.
+        max_unusable: Fail when faults take more than this share of the recordings or words.
+        jobs: Threads. By default one for each core.
+        progress: Show a progress bar.
     """
 
     alignments: tuple[str, ...] | None = None
@@ -71,16 +74,14 @@ def prepare(source: Any, store: str | os.PathLike[str], **options: Any) -> Path:
     settings = PrepareOptions.from_dict(options)
     path = Path(store).expanduser().resolve()
     is_path = isinstance(source, str | os.PathLike)
-    places = [existing(place) for place in [*([source] if is_path else []), *(settings.alignments or ())]]
+    alignments = [existing(place) for place in settings.alignments or ()]
+    places = [*([existing(source)] if is_path else []), *alignments]
     if any(place.resolve().is_relative_to(path) for place in places):
         raise ConfigError(f"the store {path} would replace its own input; choose a new folder")
     with claim(path), closing(Catalog()) as catalog, closing(Report()) as report:
         folders = [place if place.is_dir() else place.parent for place in places]
         namer = SpeakerNamer(catalog, settings.speakers, folders)
-        collector = Collector(catalog, report, settings.audio_root)
-        collector.add_source(source, settings.alignments or ())
-        if collector.is_audio_folder and not settings.alignments:
-            collector.add_alignments(folders[0])
+        _collect(source, Collector(catalog, report, settings.audio_root, bool(alignments)), alignments)
         decisive = settings.to_dict() | {"jobs": None, "progress": None}
         catalog.digest.update(ascii([__version__, decisive, report.left_out()]).encode())
         inputs = catalog.digest.hexdigest()
@@ -96,6 +97,18 @@ def prepare(source: Any, store: str | os.PathLike[str], **options: Any) -> Path:
             report.save(draft / layout.LEFT_OUT)
             writer.finish(inputs=inputs, notes=report.notes, left_out=report.left_out())
     return path
+
+
+def _collect(source: Any, collector: Collector, alignments: list[Path]) -> None:
+    collector.add_source(source, alignments)
+    for place in alignments:
+        if not collector.add_alignments(place):
+            raise DataError(f"{place} has no alignments; they end in {', '.join(READERS)}")
+    if collector.is_audio_folder and not alignments:
+        collector.add_alignments(existing(collector.catalog.root or source))
+        if Path(source).is_dir():
+            # Alignments that lie among the audio are meant for it, so their files have been lost.
+            collector.report.failed_recordings += collector.report.files(Reason.NO_AUDIO)
 
 
 def _convert(

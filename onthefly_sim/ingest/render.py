@@ -14,7 +14,7 @@ from onthefly_sim.ingest.catalog import Recording
 from onthefly_sim.ingest.report import LeftOut, Reason, Unusable
 from onthefly_sim.ingest.segmenter import Label, Piece, segment
 from onthefly_sim.ingest.sources import describe, locate, opened
-from onthefly_sim.ingest.transcript import Transcript, label_kind
+from onthefly_sim.ingest.transcript import UNTIMED, Transcript, label_kind
 from onthefly_sim.store.hum import hum_power, remove_hum
 from onthefly_sim.store.source_audio import file_marks, quantise, read_frames
 from onthefly_sim.store.writer import Utterance
@@ -47,10 +47,11 @@ def plan_jobs(recording: Recording, rate: int, index_only: bool) -> list[Job]:
         with opened(locate(recording.audio, None)[0]) as file:
             mono = file.channels == 1 and isinstance(recording.audio, str)
             size = file.frames * rate // file.samplerate, file.channels
-        # A transcript with no channel may be heard on any of them.
-        together = mono or any(t.channel is None for t in transcripts)
-        for channel in [None] if together else sorted({int(t.channel or 0) for t in transcripts}):
-            group = [t for t in transcripts if together or t.channel == channel]
+        spoken = [t for t in transcripts if t.kind != "turns" and any(w[2] != UNTIMED for w in t.words)]
+        channels = {None if mono else t.channel for t in spoken or transcripts}
+        # Labels with no channel may be heard on any of them.
+        for channel in [None] if None in channels else sorted(int(c or 0) for c in channels):
+            group = [t for t in transcripts if channel is None or t.channel in (None, channel)]
             jobs += _plan_channel(recording, channel, group, size, rate, index_only)
     except Unusable as error:
         return [failed_job(recording, error)]

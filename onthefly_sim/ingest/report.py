@@ -87,6 +87,9 @@ class Report:
         self._last_file[item.reason] = item.file
         self._rows.writerow(item._replace(reason=item.reason.value))  # type: ignore[arg-type]
 
+    def files(self, *reasons: Reason) -> int:
+        return sum(tally["files"] for reason, tally in self.tallies.items() if reason in reasons)
+
     def left_out(self) -> dict[str, dict[str, Any]]:
         return {reason.value: tally for reason, tally in self.tallies.items()}
 
@@ -102,11 +105,9 @@ class Report:
         """Fail when nothing was kept, or faults took more than `max_unusable` of recordings or words."""
         used, failed = self.used_recordings, self.failed_recordings
         faulty = sum(tally["words"] for reason, tally in self.tallies.items() if reason not in ORDINARY)
-        # Either list alone means that a part was chosen. Both mean that the names do not match.
-        unmatched = min(
-            self.tallies.get(r, {}).get("files", 0) for r in (Reason.NO_ALIGNMENT, Reason.NO_AUDIO)
-        )
-        failed += unmatched
+        # Audio or alignments to spare mean that a part was chosen. Both mean that they do not match.
+        spare = self.files(Reason.NO_AUDIO, Reason.SEVERAL_AUDIO, Reason.UNREADABLE)
+        failed += min(self.files(Reason.NO_ALIGNMENT), spare)
         if not used:
             verdict, remedies = f"nothing in {source} is usable", []
         elif (share := max(failed / (used + failed), faulty / (self.used_words + faulty))) > max_unusable:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -34,6 +35,14 @@ def files_of(audio: Any) -> list[str]:
     return [audio] if isinstance(audio, str) else [s.source for s in audio.sources if s.type == "file"]
 
 
+def identify(audio: Any) -> str:
+    """Differs for different audio. lhotse keeps a recording's id when it copies or transforms it."""
+    if isinstance(audio, str):
+        return audio
+    places = [zlib.crc32(s.source) if isinstance(s.source, bytes) else s.source for s in audio.sources]
+    return " ".join(map(str, [*places, *(audio.transforms or ())]))
+
+
 def describe(audio: Any) -> str:
     files = files_of(audio)
     return files[0] if len(files) == 1 else f"the recording {audio.id}"
@@ -49,8 +58,8 @@ def locate(audio: Any, channel: int | None) -> tuple[Any, int | None]:
         )
     sources = [source for source in audio.sources if channel is None or channel in source.channels]
     source = sources[0]
+    readable = len(sources) == 1 and source.type == "file" and source.source.lower().endswith(AUDIO_ENDINGS)
     # SPHERE files are often compressed in a way that only lhotse's tools read.
-    readable = source.type == "file" and source.source.lower().endswith(AUDIO_ENDINGS)
     if readable and not audio.transforms and not source.source.lower().endswith(".sph"):
         return source.source, None if channel is None else source.channels.index(channel)
     return audio, None if channel is None else audio.channel_ids.index(channel)

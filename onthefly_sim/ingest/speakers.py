@@ -13,7 +13,7 @@ from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.report import Reason, Unusable
 from onthefly_sim.ingest.sources import files_of
 from onthefly_sim.ingest.text_files import content_lines
-from onthefly_sim.ingest.transcript import UNTIMED
+from onthefly_sim.ingest.transcript import UNTIMED, Transcript
 
 _LAYOUTS = {"folder": "their folder", "top-folder": "their top folder", "file": "their file name"}
 _CHOICES = (
@@ -48,20 +48,13 @@ class SpeakerNamer:
     def name(self, recording: Recording) -> str:
         """Give every transcript its speaker, and return a few words on where the names came from."""
         transcripts = recording.transcripts
-        naming = {t.origin for t in transcripts if t.speaker}
-        for t in transcripts:
-            if not t.speaker and t.origin in naming and t.kind != "turns":
-                # The file names other words' speakers, so these could be anybody's.
-                t.words = [
-                    (start, end, UNTIMED) for start, end, label in t.words if label or t.kind == "speech"
-                ]
-        # Without a name, each side of a call is still a person of its own.
-        voices = [t.speaker or (None if t.channel is None else f"channel {t.channel}") for t in transcripts]
+        _disown_unnamed(transcripts)
+        voices = [_voice(transcript) for transcript in transcripts]
         if len(set(voices) - {None}) > 1:
             for transcript, voice in zip(transcripts, voices, strict=True):
                 if transcript.local or not transcript.speaker:
                     side = self.catalog.listed_speaker(f"{transcript.recording}-{transcript.channel}")
-                    transcript.speaker = side or f"{recording.name}/{voice}"
+                    transcript.speaker = side or f"{recording.name}/{voice or 'unnamed'}"
             return "the alignment"
         named = next((t for t in transcripts if t.speaker), None)
         if named and not named.local and not self.rule:
@@ -136,6 +129,22 @@ class SpeakerNamer:
             self.catalog.add_speaker(*fields)
             if (other := self.catalog.listed_speaker(fields[0])) != fields[1]:
                 raise DataError(f"{path}:{number}: {fields[0]} is also listed as {other}'s; keep one line")
+
+
+def _disown_unnamed(transcripts: list[Transcript]) -> None:
+    """Where a file names some words' speakers, the other words could be anybody's."""
+    naming = {transcript.origin for transcript in transcripts if transcript.speaker}
+    for transcript in transcripts:
+        if not transcript.speaker and transcript.origin in naming and transcript.kind != "turns":
+            spoken = (word for word in transcript.words if word[2] or transcript.kind == "speech")
+            transcript.words = [(start, end, UNTIMED) for start, end, _ in spoken]
+
+
+def _voice(transcript: Transcript) -> str | None:
+    """Even without a name, each side of a call is a person of its own."""
+    if transcript.speaker or transcript.channel is None or transcript.kind == "turns":
+        return transcript.speaker
+    return f"channel {transcript.channel}"
 
 
 def _is_name(folder: str) -> bool:

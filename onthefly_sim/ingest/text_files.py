@@ -37,8 +37,8 @@ def open_text(path: Path) -> TextIO:
     return io.TextIOWrapper(binary, encoding="utf-8-sig")
 
 
-def content_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Line numbers and stripped lines, without blank lines and `#` or `;` comments."""
+def content_lines(path: Path, comments: str = "#;") -> Iterator[tuple[int, str]]:
+    """Line numbers and stripped lines, without blank lines and those that start with one of `comments`."""
     try:
         with open_text(path) as file:
             for number, line in enumerate(file, 1):
@@ -46,7 +46,7 @@ def content_lines(path: Path) -> Iterator[tuple[int, str]]:
                 line = line.strip().lstrip("\ufeff")
                 if "\0" in line:
                     raise UnicodeError
-                if line and line[0] not in "#;":
+                if line and line[0] not in comments:
                     yield number, line
     except UnicodeError:
         raise DataError(f"{path} is not UTF-8 text; save it as UTF-8") from None

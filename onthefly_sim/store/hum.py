@@ -11,6 +11,7 @@ import numpy as np
 _CUTOFF_HZ = 71.0
 _HALF_TAPS = 45
 _SPLINE_ORDER = 4
+_MEASURED_SECONDS = 3
 # Products of this many rows stay on one core, where BLAS would spread larger ones over all.
 _ROWS = 128
 
@@ -26,21 +27,30 @@ def reach(rate: int) -> int:
 
 
 def hum_power(audio: np.ndarray, rate: int) -> float:
-    """The mean power of what `remove_hum` would take from float32 `audio`."""
+    """The steady power of the lowest band of float32 `audio`, from a few seconds in its middle.
+
+    It is a median, so that the thump of a `p` does not count.
+    """
     if len(audio) < _ROWS * block_size(rate):
-        return float(np.mean(np.square(audio - remove_hum(audio, rate))))
-    low = _low_band(audio, rate)
-    return float(np.mean(np.square(low)))
+        low = audio - remove_hum(audio, rate)
+    else:
+        skip = max(0, len(audio) - _MEASURED_SECONDS * rate) // 2
+        low = _low_band(audio[skip : len(audio) - skip], rate)
+    return float(np.partition(np.square(low), len(low) // 2)[len(low) // 2])
 
 
 def remove_hum(audio: np.ndarray, rate: int) -> np.ndarray:
     """float32 `audio` without its lowest band. The ends are mirrored."""
     spline, block, margin = _design(rate)[0], block_size(rate), reach(rate)
-    padded = np.pad(audio, (margin, margin + -(len(audio) + 2 * margin) % (_ROWS * block)), "reflect")
-    low = np.pad(_low_band(padded, rate) * block, _SPLINE_ORDER - 1)
-    taps = np.lib.stride_tricks.sliding_window_view(low, _SPLINE_ORDER)[:, ::-1]
-    hum = taps.copy().reshape(-1, _ROWS, _SPLINE_ORDER) @ spline.T.copy()
-    return audio - hum.ravel()[margin : margin + len(audio)]
+    filler = -(len(audio) + 2 * margin) % (_ROWS * block)
+    padded = np.pad(audio, (margin, margin + filler), "reflect")
+    low = _low_band(padded, rate) * block
+    taps = np.zeros((len(padded) // block, _SPLINE_ORDER), np.float32)
+    for k in range(_SPLINE_ORDER):
+        taps[k : k + len(low), k] = low
+    np.matmul(taps.reshape(-1, _ROWS, _SPLINE_ORDER), spline.T.copy(), out=padded.reshape(-1, _ROWS, block))
+    hum = padded[margin : margin + len(audio)]
+    return np.subtract(audio, hum, out=hum)
 
 
 def _low_band(audio: np.ndarray, rate: int) -> np.ndarray:
@@ -48,14 +58,15 @@ def _low_band(audio: np.ndarray, rate: int) -> np.ndarray:
     whole = audio[: len(audio) - len(audio) % (_ROWS * block)]
     parts = (whole.reshape(-1, _ROWS, block) @ spline).reshape(-1, _SPLINE_ORDER)
     count = len(parts) - _SPLINE_ORDER + 1
-    return np.convolve(sum(parts[k : k + count, k] for k in range(_SPLINE_ORDER)), lowpass, "same")
+    slow = parts[:count, 0] + sum(parts[k : k + count, k] for k in range(1, _SPLINE_ORDER))
+    return np.convolve(slow, lowpass, "same")
 
 
 @cache
 def _design(rate: int) -> tuple[np.ndarray, np.ndarray]:
     """The B-spline [block, order] that changes the rate both ways, and the low-pass between."""
     block = block_size(rate)
-    spline = np.ones(1)
+    spline: np.ndarray = np.ones(1)
     for _ in range(_SPLINE_ORDER):
         spline = np.convolve(spline, np.full(block, 1 / block))
     spline = np.pad(spline, (0, _SPLINE_ORDER - 1)).reshape(_SPLINE_ORDER, block).T

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,20 @@ _RESAMPLER_REACH = 400
 
 
 def open_audio(path: str) -> Any:
-    """The file as a `soundfile.SoundFile`."""
+    """The file as a `soundfile.SoundFile`, to be read with `read_frames`."""
+    return _sound_file_class()(path if os.name == "nt" else os.fsencode(path))
+
+
+@cache
+def _sound_file_class() -> type:
     import soundfile
 
-    return soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path))
+    class SoundFile(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            # Otherwise each read ends with a seek to where it already is, which restarts the decoder.
+            return False
+
+    return SoundFile
 
 
 def read_frames(file: Any, start: int, stop: int, rate: int) -> np.ndarray:
@@ -35,7 +46,8 @@ def read_frames(file: Any, start: int, stop: int, rate: int) -> np.ndarray:
     first = max(0, start - margin - round(_RUN_UP.get(file.subtype, 0) * rate)) // period * period
     if file.tell() != first * native // rate:
         file.seek(first * native // rate)
-    frames = file.read(math.ceil((stop + margin - first) * native / rate), dtype="float32", always_2d=True)
+    count = min(math.ceil((stop + margin - first) * native / rate), file.frames - first * native // rate)
+    frames = file.read(count, dtype="float32", always_2d=True)
     if native != rate:
         import soxr
 
@@ -46,7 +58,9 @@ def read_frames(file: Any, start: int, stop: int, rate: int) -> np.ndarray:
 def quantise(audio: np.ndarray, gain: float) -> np.ndarray:
     """float32 `audio` times `gain`, as int16."""
     scaled = audio * np.float32(gain * FULL_SCALE)
-    return np.rint(scaled, out=scaled).clip(-FULL_SCALE, FULL_SCALE - 1, out=scaled).astype(np.int16)
+    if scaled.max() > FULL_SCALE - 1 or scaled.min() < -FULL_SCALE:
+        scaled = scaled.clip(-FULL_SCALE, FULL_SCALE - 1)
+    return np.rint(scaled, out=scaled).astype(np.int16)
 
 
 def file_marks(path: str) -> tuple[int, int, int]:

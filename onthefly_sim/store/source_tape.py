@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from onthefly_sim.store.store import Store
 
 # Decoding through a gap this short costs less than seeking over it.
-_BRIDGED_SECONDS = 1.0
+_BRIDGED_SECONDS = 0.5
 # Larger files are trusted while their size and time of change are the recorded ones.
 _ALWAYS_CHECKED_BYTES = 1 << 22
 
@@ -65,8 +66,7 @@ class SourceTape:
             high = min(utterance[layout.SAMPLES], stop + hum.reach(rate))
         path = self.checked_file(utterance[layout.RECORDING])
         try:
-            with open_audio(path) as file:
-                audio = read_frames(file, offset + low, offset + high, rate)[:, utterance[layout.CHANNEL]]
+            audio = _read(path, offset + low, offset + high, rate)[:, utterance[layout.CHANNEL]]
         except RuntimeError as error:
             raise self._unusable(path, f"cannot be decoded ({error})") from None
         if len(audio) < high - low:
@@ -96,3 +96,13 @@ class SourceTape:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.store, "tape")
+
+
+def _read(path: str, start: int, stop: int, rate: int) -> np.ndarray:
+    if path.lower().endswith(".flac"):
+        from onthefly_sim.store.flac_spans import MonoFlac
+
+        with suppress(NotImplementedError):
+            return read_frames(MonoFlac(path), start, stop, rate)
+    with open_audio(path) as file:
+        return read_frames(file, start, stop, rate)

@@ -23,7 +23,9 @@ def verify(store: Store, progress: bool = False) -> None:
         if file_checksum(layout.array_path(store.path, name)) != checksum:
             raise layout.damaged(store.path, f"{name}.bin has changed")
     if problems := list(_audio_problems(store, progress)):
-        raise DataError("\n".join([f"{len(problems)} checks of {store.path} failed:", *problems]))
+        raise DataError(
+            "\n".join([f"{len(problems)} checks of {store.path} failed, starting with:", *problems[:20]])
+        )
 
 
 def _audio_problems(store: Store, progress: bool) -> Iterator[str]:

@@ -170,3 +170,10 @@ def test_whisper_without_word_times_says_how_to_get_them(shop):
 )
 def test_marks(kind, labels):
     assert [label for label in labels if label_kind(label) != kind] == []
+
+
+@pytest.mark.parametrize("row", ["#REF!,0.6,one,words,Ann", ",0.6,one,words,Ann", "0.3,0.6,one,wrds,Ann"])
+def test_a_damaged_csv_row_is_not_passed_over(shop, row):
+    path = shop.text("a.csv", f"# made by hand\nBegin,End,Label,Type,Speaker\n{row}\n0.6,1,two,words,Ann\n")
+    with pytest.raises(ValueError, match="line 3"):
+        list(read_alignments(path))

@@ -3,11 +3,21 @@ import tarfile
 
 import numpy as np
 import pytest
-from lhotse import AudioSource, CutSet, MonoCut, MultiCut, Recording, SupervisionSegment
+from lhotse import (
+    AudioSource,
+    CutSet,
+    MonoCut,
+    MultiCut,
+    Recording,
+    RecordingSet,
+    SupervisionSegment,
+    SupervisionSet,
+)
 from lhotse.supervision import AlignmentItem
 
 from onthefly_sim import ConfigError, Corpus, DataError
 from onthefly_sim.cli.main import main
+from onthefly_sim.ingest.recipes import recipe_items
 from onthefly_sim.store.store import Store
 
 
@@ -118,9 +128,27 @@ def test_a_recipe_downloads_audio_and_alignments(shop, librispeech, monkeypatch,
 
 
 def test_an_unknown_recipe_or_layout(shop):
-    from onthefly_sim.ingest.recipes import recipe_items
-
     with pytest.raises(ConfigError, match="one of librispeech"):
         shop.prepare(recipe_items("librispech"))
     with pytest.raises(DataError, match="--corpus-dir"):
         shop.prepare(recipe_items("librispeech", shop.source))
+
+
+def test_given_alignments_replace_a_manifests_own(shop, cut):
+    moved = [(a + 0.1, b + 0.1, w) for a, b, w in shop.words[:2]]
+    store = shop.prepare([cut], alignments=shop.text("a.ctm", shop.ctm_lines("a", moved)))
+    assert shop.spoken(store) == {"ann": [(0.4, 0.7, "one"), (0.7, 1.1, "two")]}
+
+
+def test_recordings_with_supervisions_under_any_names(shop, cut):
+    RecordingSet.from_recordings([cut.recording]).to_file(shop.source / "r.json")
+    SupervisionSet.from_segments(cut.supervisions).to_file(shop.source / "s.jsonl.gz")
+    store = shop.prepare(shop.source / "r.json", alignments=shop.source / "s.jsonl.gz")
+    assert shop.spoken(store) == {"ann": shop.words}
+
+
+def test_an_empty_window_does_not_merge_the_headsets(shop):
+    recording = Recording.from_file(shop.audio("a.wav", np.outer(shop.sound(seconds=6), [1, 0.5])))
+    supervisions = [supervision(who, 0, 2.9, shop.words, i) for i, who in enumerate(["ann", "bob"])]
+    windows = MultiCut("c", 0, 6, [0, 1], supervisions, recording=recording).cut_into_windows(3)
+    assert shop.spoken(shop.prepare(windows)) == {"ann": shop.words, "bob": shop.words}

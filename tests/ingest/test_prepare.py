@@ -162,3 +162,18 @@ def test_an_index_only_store_follows_its_sources_and_notices_changes(shop, capsy
         Store(shop.store).samples(1)
     assert main(["info", str(shop.store), "--verify"]) == 1
     assert "b1.flac has changed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("loss", ["audio", "alignment"])
+def test_most_files_lost_or_unreadable_fails(shop, loss):
+    shop.speakers(4)
+    for name in ("aa/a1", "bb/b1", "cc/c1"):
+        (shop.source / f"{name}.flac").unlink() if loss == "audio" else shop.text(f"{name}.ctm", b"\xff\xfe")
+    with pytest.raises(DataError, match="75% of"):
+        shop.prepare(speakers="folder")
+
+
+def test_a_store_inside_its_source_folder(shop):
+    shop.speakers(2)
+    shop.prepare(store=shop.source / "store")
+    assert shop.prepare(store=shop.source / "store", sample_rate=8000).header["left_out"] == {}

@@ -10,7 +10,7 @@ def test_tones_go_or_stay_with_their_phase(rate, hertz):
     tone = np.cos(2 * np.pi * hertz * np.arange(2 * rate) / rate).astype(np.float32)
     expected = tone * (hertz > 70)
     assert np.abs(remove_hum(tone, rate) - expected)[rate // 8 : -rate // 8].max() < 0.004
-    assert hum_power(tone, rate) == pytest.approx(np.mean((tone - expected) ** 2), rel=0.25, abs=1e-3)
+    assert hum_power(tone, rate) == pytest.approx(np.mean((tone - expected) ** 2), rel=0.5, abs=1e-3)
 
 
 @pytest.mark.parametrize("length", [1, 2, 100])

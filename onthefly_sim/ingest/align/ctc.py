@@ -113,7 +113,7 @@ def _import_forced_align() -> Callable[..., Any]:
         from torchaudio.functional import forced_align
     except (ImportError, OSError, RuntimeError) as error:
         raise ConfigError(
-            f"align needs torchaudio, which does not load beside this torch ({error}); install both as the same "
-            "build: `pip install --force-reinstall torch torchaudio`, or both from PyTorch's CPU wheels"
+            f"align needs torchaudio, which does not load beside this torch ({error}); install the same "
+            "build of both: `pip install --force-reinstall torch torchaudio`, or both as PyTorch's CPU wheels"
         ) from None
     return forced_align

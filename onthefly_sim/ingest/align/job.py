@@ -60,7 +60,7 @@ def align(
     folder, counts = Path(out).expanduser(), Counter[str]()
     load_aligner = cache(partial(CtcAligner, os.fspath(model), device))
     with closing(Catalog()) as catalog, closing(Report()) as report:
-        collector = Collector(catalog, report, audio_root)
+        collector = Collector(catalog, report, audio_root, realign=True)
         collector.add_source(source)
         if transcripts or collector.is_audio_folder:
             _add_texts(collector, existing(transcripts or catalog.root or source))
@@ -76,7 +76,7 @@ def align(
                 report.add(LeftOut(describe(recording.audio), *error.args))
         left_out = describe_left_out(report.left_out())
         if not counts:
-            remedy = "Put a .txt or .lab beside each audio file, or give --transcripts; check the model's language."
+            remedy = "Put a .txt or .lab beside each audio file or give --transcripts, and check --model."
             raise DataError("\n".join(["nothing could be aligned:", *left_out, remedy]))
         report.save(folder / LEFT_OUT)
     lines = [f"{counts['aligned']:,} recordings aligned and {counts['kept']:,} already there, in {folder}"]
@@ -116,7 +116,7 @@ def _align_recording(
         name = turn.speaker or (f"channel {turn.channel}" if sides else "")
         tier = tiers.setdefault(f"{name} - words" if name else "words", [])
         # A second text for the same stretch adds nothing, and a tier cannot hold overlaps.
-        if all(end <= words[0][0] or words[-1][1] <= start for start, end, _ in tier):
+        if all(end <= words[0][0] or words[-1][0] <= start for start, end, label in tier if label):
             tier += words
     if not tiers:
         raise errors[0]
@@ -147,8 +147,9 @@ def _align_turn(recording: Recording, turn: Transcript, aligner: Any, min_fit: f
     if fit < min_fit:
         raise Unusable(Reason.NO_FIT, f"{where}: the fit is {fit:.2f}, and --min-fit is {min_fit}")
     times = np.round(refine_edges(audio, spans) + start, 4).tolist()
-    result = [(first, last, word) for (first, last), word in zip(times, words, strict=True)]
-    return [(round(start, 4), times[0][0], ""), *result, (times[-1][1], round(end, 4), "")]
+    timed = [(first, last, word) for (first, last), word in zip(times, words, strict=True) if first < last]
+    # The closing pause says how far the audio was listened to.
+    return [*timed, (times[-1][1], round(end, 4), "")]
 
 
 def _write_textgrid(path: Path, tiers: dict[str, list[Word]]) -> None:

@@ -16,7 +16,7 @@ from onthefly_sim.ingest.readers.nemo import read_nemo_entry, read_nemo_manifest
 from onthefly_sim.ingest.readers.segments import read_segments
 from onthefly_sim.ingest.readers.textgrid import read_textgrid
 from onthefly_sim.ingest.readers.whisper import read_whisper
-from onthefly_sim.ingest.text_files import content_lines, open_text
+from onthefly_sim.ingest.text_files import content_lines
 from onthefly_sim.ingest.transcript import Transcript
 
 
@@ -28,8 +28,12 @@ def _read_json(path: Path) -> Iterator[Transcript]:
         return read_nemo_manifest(path)
     if _is_lhotse(first):
         return read_lhotse_lines(path)
-    with open_text(path) as file:
-        document = json.load(file)
+    lines = dict(content_lines(path))
+    try:
+        # Skipped lines stay as empty ones, so that an error names the right line.
+        document = json.loads("\n".join(lines.get(i, "") for i in range(1, max(lines, default=0) + 1)))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno}: it is not valid JSON ({error.msg})") from None
     name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
     if isinstance(document, dict) and "tiers" in document:
         return read_mfa_json(name, document)

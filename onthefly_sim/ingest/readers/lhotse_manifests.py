@@ -52,8 +52,8 @@ def _read_cut(cut: Any) -> Iterator[Transcript]:
     # Words beyond the recording are a fault to report. Words beyond the cut are merely not its own.
     end = math.inf if cut.end >= cut.recording.duration - _ROUNDING else cut.end
     if not cut.supervisions:
-        span = cut.start, cut.end
-        yield Transcript(cut.recording.id, [(*span, "")], None, "turns", span=span, audio=cut.recording)
+        span, channel = (cut.start, cut.end), _only(_channels(cut))
+        yield Transcript(cut.recording.id, [(*span, "")], None, "turns", False, channel, span, cut.recording)
     for supervision in cut.supervisions:
         if set(_channels(supervision)) & set(_channels(cut)):
             transcript = _read_supervision(supervision, cut.recording.id, cut.start, end)
@@ -65,8 +65,7 @@ def _read_cut(cut: Any) -> Iterator[Transcript]:
 
 def _read_supervision(supervision: Any, recording: str, cut_start: float, cut_end: float) -> Transcript:
     start, end = cut_start + supervision.start, cut_start + supervision.end
-    channels = _channels(supervision)
-    transcript = Transcript(recording, channel=channels[0] if len(channels) == 1 else None)
+    transcript = Transcript(recording, channel=_only(_channels(supervision)))
     transcript.speaker = None if supervision.speaker in (None, "") else str(supervision.speaker)
     alignments = supervision.alignment or {}
     items = alignments.get("word") or alignments.get("words") or []
@@ -76,8 +75,7 @@ def _read_supervision(supervision: Any, recording: str, cut_start: float, cut_en
         transcript.kind, transcript.span = "turns", (max(start, cut_start), min(end, cut_end))
         transcript.words = [(*transcript.span, supervision.text or "")]
         return transcript
-    misread = [(supervision.start, supervision.end), (0.0, supervision.duration)]
-    if not _within(words, start, end) and any(_within(words, *span) for span in misread):
+    if _are_misplaced(words, supervision, cut_start, cut_end):
         transcript.problem = (
             f"the words of {supervision.id} lie outside it; lhotse counts alignment times from the start "
             "of the recording, not of the cut or supervision"
@@ -91,8 +89,25 @@ def _read_supervision(supervision: Any, recording: str, cut_start: float, cut_en
     return transcript
 
 
+def _are_misplaced(words: list[Word], supervision: Any, cut_start: float, cut_end: float) -> bool:
+    """Whether the words count from somewhere other than the recording's start."""
+    start, end = cut_start + supervision.start, cut_start + supervision.end
+    if _within(words, start, end):
+        return False
+    if _within(words, supervision.start, supervision.end) or _within(words, 0.0, supervision.duration):
+        return True
+    strays = sum(
+        last < start or end < first for first, last, _ in words if cut_start < last and first < cut_end
+    )
+    return strays > 1
+
+
 def _within(words: list[Word], start: float, end: float) -> bool:
     return all(start - 0.1 <= first and last <= end + 0.1 for first, last, _ in words)
+
+
+def _only(channels: list[int]) -> int | None:
+    return channels[0] if len(channels) == 1 else None
 
 
 def _channels(item: Any) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onthefly_sim.ingest.readers.tiers import read_tiers
+from onthefly_sim.ingest.readers.tiers import holds_no_speech_labels, read_tiers
 from onthefly_sim.ingest.text_files import content_lines, parse_seconds
 from onthefly_sim.ingest.transcript import Transcript
 
@@ -21,13 +21,15 @@ def read_mfa_json(recording: str, document: dict[str, Any]) -> Iterator[Transcri
 
 def read_mfa_csv(path: Path) -> Iterator[Transcript]:
     """Columns Begin, End and Label, with Type and Speaker if present, under any title rows."""
-    lines = content_lines(path)
+    # A row may begin with `;` or a spreadsheet's `#REF!`, so comments are told by their cells.
+    lines = content_lines(path, comments="")
     header, delimiter = _find_header(lines)
     speakers: dict[str, Transcript] = {}
     for number, line in lines:
         cells = _cells(line, delimiter)
         row = dict(zip(header, cells, strict=False))
-        if not any(cells) or [cell.lower() for cell in cells] == header:
+        is_comment = (line[0] in "#;" and len(cells) < len(header)) or line.startswith("# ")
+        if is_comment or not any(cells) or [cell.lower() for cell in cells] == header:
             continue
         try:
             if any(cells[len(header) :]) or len(cells) <= max(i for i, name in enumerate(header) if name):
@@ -35,7 +37,10 @@ def read_mfa_csv(path: Path) -> Iterator[Transcript]:
             word = parse_seconds(row["begin"]), parse_seconds(row["end"]), row["label"]
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
-        if row.get("type", "words").lower().endswith(("word", "words")):
+        kind = row.get("type", "words")
+        if not holds_no_speech_labels(kind):
+            if not kind.lower().endswith(("word", "words")):
+                raise ValueError(f"line {number}: its Type is {kind!r}; expected `words` or `phones`")
             speaker = row.get("speaker", "")
             speakers.setdefault(speaker, Transcript(path.stem, speaker=speaker or None)).words.append(word)
     if not speakers:

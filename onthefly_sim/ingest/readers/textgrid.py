@@ -22,7 +22,10 @@ def read_textgrid(path: Path) -> Iterator[Transcript]:
     except (PraatioException, IndexError):
         raise ValueError("it is not a whole TextGrid in one of Praat's text formats") from None
     tiers = [
-        (tier["name"], [(float(start), float(end), label) for start, end, label in tier["entries"]])
+        (
+            tier["name"],
+            [(float(start), float(end), " ".join(label.split())) for start, end, label in tier["entries"]],
+        )
         for tier in grid["tiers"]
         if tier["class"] == "IntervalTier"
     ]

@@ -11,8 +11,10 @@ def _tier_name(roles: str) -> re.Pattern[str]:
     return re.compile(rf"(?:(.+?)\s*[-_:/ ]\s*)?(?:{roles})", re.I)
 
 
-_WORDS = _tier_name("words?|ort-mau")
-_PHRASES = _tier_name("phrases?|utterances?|sentences?|text|transcript(?:ion)?|speech|segments?")
+_WORDS = _tier_name("words?|tokens?|ort-mau")
+_PHRASES = _tier_name(
+    r"phrases?|utterances?|sentences?|text|transcript(?:ion)?|speech|segments?|labels?|default|tier ?1?"
+)
 _OTHER = _tier_name("phones?|phonemes?|syllables?|notes?|comments?|tones?|pos|noises?|events?|mau")
 
 
