@@ -15,6 +15,8 @@ from onthefly_sim.store.writer import file_checksum
 # Seconds that a lossy decoder needs after a seek to give what it gives when playing through.
 _RUN_UP = {"MPEG_LAYER_III": 1.0, "MPEG_LAYER_II": 0.2, "MPEG_LAYER_I": 0.2, "OPUS": 1.0}
 _RESAMPLER_REACH = 400
+# The MP3 decoder prints harmless errors after a seek, so short distances are played through.
+_MP3_PLAYED_SECONDS = 30
 
 
 def open_audio(path: str) -> Any:
@@ -44,8 +46,7 @@ def read_frames(file: Any, start: int, stop: int, rate: int) -> np.ndarray:
     # Starting where a sample of each rate coincide, every read resamples on the same grid.
     period = rate // math.gcd(native, rate)
     first = max(0, start - margin - round(_RUN_UP.get(file.subtype, 0) * rate)) // period * period
-    if file.tell() != first * native // rate:
-        file.seek(first * native // rate)
+    _go_to(file, first * native // rate)
     count = min(math.ceil((stop + margin - first) * native / rate), file.frames - first * native // rate)
     frames = file.read(count, dtype="float32", always_2d=True)
     if native != rate:
@@ -53,6 +54,14 @@ def read_frames(file: Any, start: int, stop: int, rate: int) -> np.ndarray:
 
         frames = soxr.resample(frames, native, rate)
     return frames[start - first : stop - first]
+
+
+def _go_to(file: Any, position: int) -> None:
+    ahead = position - file.tell()
+    if file.subtype == "MPEG_LAYER_III" and 0 < ahead < _MP3_PLAYED_SECONDS * file.samplerate:
+        file.read(ahead, dtype="float32", always_2d=True)
+    elif ahead:
+        file.seek(position)
 
 
 def quantise(audio: np.ndarray, gain: float) -> np.ndarray:

@@ -108,6 +108,15 @@ def test_digits_and_punctuation_align_and_a_wrong_text_does_not(shop, shared_dat
     assert words[3][0] == pytest.approx(0.95, abs=0.06)
 
 
+def test_a_long_text_in_pieces_aligns_as_it_does_whole(aligner, monkeypatch):
+    words = [word for _, _, word in known_words("ben-0", 2.5)]
+    emissions = aligner.emissions(soundfile.read(VOICES / "ben/ben-0.opus", dtype="float32")[0][: 16000 * 6])
+    emissions = emissions[: int(50 * known_words("ben-0", 2.5)[-1][1]) + 5].repeat(12, 1)
+    whole = aligner.align(emissions, words * 12)
+    monkeypatch.setattr(ctc, "_PIECE_TOKENS", 100)
+    assert np.array_equal(aligner.align(emissions, words * 12)[0], whole[0])
+
+
 def test_no_transcripts_is_said_before_any_model_loads(shop):
     shop.audio("a.wav")
     with pytest.raises(DataError, match=r"(?s)no transcript.*--transcripts"):

@@ -13,6 +13,7 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.ingest.vad import RATE
 
 _WINDOW_SECONDS, _CONTEXT_SECONDS = 24, 3
+_PIECE_TOKENS, _PIECE_FRAMES = 1500, 30_000
 
 
 class CtcAligner:
@@ -29,6 +30,9 @@ class CtcAligner:
             torch.empty(0, device=self.device)
         except (RuntimeError, AssertionError) as error:
             raise ConfigError(f"device: {device!r} cannot be used ({error}); use cpu") from None
+        verbosity = transformers.logging.get_verbosity()
+        # Loading warns of a weight that only training uses.
+        transformers.logging.set_verbosity_error()
         try:
             self._model: Any = transformers.AutoModelForCTC.from_pretrained(model).to(self.device).eval()
             self._features = transformers.AutoFeatureExtractor.from_pretrained(model)
@@ -37,6 +41,8 @@ class CtcAligner:
             raise ConfigError(
                 f"model: {model!r} cannot be loaded ({error}); name a CTC model or folder"
             ) from None
+        finally:
+            transformers.logging.set_verbosity(verbosity)
         self.hop = getattr(self._model.config, "inputs_to_logits_ratio", 0)
         if not self.hop or self._features.sampling_rate != RATE:
             raise ConfigError(
@@ -78,14 +84,12 @@ class CtcAligner:
             spelled = self._spell(word, wildcard)
             tokens += spelled
             owners += [number] * len(spelled)
-        if len(tokens) + np.count_nonzero(np.diff(tokens) == 0) > len(emissions):
-            raise ValueError(
-                f"its {len(words)} words are too many for {len(emissions) * self.hop / RATE:.1f} s"
-            )
-        scores = torch.cat([emissions, anything], dim=1)[None]
-        path = self._forced_align(scores, torch.tensor([tokens]), blank=self._blank)[0][0].numpy()
-        spoken = path != self._blank
-        token_at = np.cumsum(spoken & (np.diff(path, prepend=-1) != 0)) - 1
+        whatever = emissions.max(dim=1, keepdim=True).values
+        try:
+            path = self._best_path(torch.cat([emissions, anything, whatever], dim=1), tokens)
+        except RuntimeError:
+            raise ValueError(f"its {len(words)} words are too many for the audio") from None
+        spoken, token_at = path != self._blank, self._token_numbers(path)
         frames = np.flatnonzero(spoken & (np.array(owners)[token_at] >= 0))
         owner, numbers = np.array(owners)[token_at[frames]], np.arange(len(words))
         first, last = frames[owner.searchsorted(numbers)], frames[owner.searchsorted(numbers, "right") - 1]
@@ -94,6 +98,26 @@ class CtcAligner:
         agreed = heard & ((best == path) | (path == wildcard))
         fit = agreed.sum() / np.union1d(frames, np.flatnonzero(heard)).size
         return np.stack([first, last + 1], axis=1) * self.hop, float(fit)
+
+    def _best_path(self, scores: torch.Tensor, tokens: list[int]) -> np.ndarray:
+        """The token at each frame. The last column of `scores` matches whatever is said.
+
+        One search needs memory for frames times tokens, so a long text goes in pieces. Each ends in a
+        token that soaks up the speech after it, and the next starts a little before its end.
+        """
+        paths = []
+        while len(tokens) > _PIECE_TOKENS:
+            piece = torch.tensor([[*tokens[:_PIECE_TOKENS], scores.shape[1] - 1]])
+            path = self._forced_align(scores[None, :_PIECE_FRAMES], piece, blank=self._blank)[0][0].numpy()
+            done = _PIECE_TOKENS * 7 // 8
+            paths.append(path[: self._token_numbers(path).searchsorted(done)])
+            scores, tokens = scores[len(paths[-1]) :], tokens[done:]
+        last = self._forced_align(scores[None], torch.tensor([tokens]), blank=self._blank)[0][0].numpy()
+        return np.concatenate([*paths, last])
+
+    def _token_numbers(self, path: np.ndarray) -> np.ndarray:
+        """For each frame, the place in the text of the latest token; -1 before the first."""
+        return np.cumsum((path != self._blank) & (np.diff(path, prepend=-1) != 0)) - 1
 
     def _spell(self, word: str, wildcard: int) -> list[int]:
         """The word's tokens. What the alphabet lacks, such as a digit, may match any letter."""

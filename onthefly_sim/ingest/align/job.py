@@ -27,8 +27,8 @@ from onthefly_sim.store.summary import describe_left_out
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 DEFAULT_MIN_FIT = 0.6
-# The search takes memory in proportion to the audio's length times the text's.
-LONGEST_SECONDS = 1800
+# One text's audio is held in memory whole.
+LONGEST_SECONDS = 3 * 3600
 
 
 def align(
@@ -132,7 +132,7 @@ def _align_turn(recording: Recording, turn: Transcript, aligner: Any, min_fit: f
         where = f"from {start:.2f} to {end:.2f} s in {turn.origin}"
         if end - start > LONGEST_SECONDS:
             raise Unusable(
-                Reason.NO_FIT, f"{where}; cut it into parts of at most {LONGEST_SECONDS // 60} minutes"
+                Reason.NO_FIT, f"{where}; cut it into parts of at most {LONGEST_SECONDS // 3600} hours"
             )
         if end - start < 0.1:
             raise Unusable(Reason.NO_FIT, f"{where}: it is too short")
