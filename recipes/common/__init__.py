@@ -1,0 +1,1 @@
+"""What the recipes share: data, features, training and the command line."""

@@ -1,0 +1,21 @@
+# Synthetic sessions only, for a GPU and a corpus of a thousand speakers or more.
+trainer:
+  precision: bf16-mixed
+  max_steps: 100000
+  val_check_interval: 2000
+  check_val_every_n_epoch: null
+  gradient_clip_val: 1.0
+model:
+  width: 256
+  blocks: 6
+  layers: 12
+  learning_rate: 5.0e-4
+data:
+  batch_size: 32
+  num_workers: 8
+  val_speakers: 40
+  test_speakers: 40
+  preset: diarization
+  simulation:
+    targets: {format: sortformer, width: 4, transcripts: true}
+  changes: {speed: [0.9, 1.0, 1.1]}

@@ -1,0 +1,8 @@
+# Real only, from a model trained on synthetic sessions. Give it after that model's config, with
+# --start_from, --data.real_audio and --data.real_rttm.
+trainer:
+  max_steps: 2000
+model:
+  learning_rate: 1.0e-4
+data:
+  changes: {real_share: 1.0}

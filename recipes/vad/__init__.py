@@ -1,0 +1,1 @@
+"""A MarbleNet-style voice activity detector with 20 ms frames."""

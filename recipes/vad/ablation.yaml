@@ -1,0 +1,41 @@
+# Each arm changes the training sessions only: all are tested on those of small.yaml.
+recipe: vad
+config: small.yaml
+options:
+  trainer.max_steps: 400
+  trainer.limit_val_batches: 0
+  # The simulator is to be the only source of variety.
+  model.augment: false
+plot: [simulated auroc, real auroc, real detection_error]
+arms:
+  silence 0.5:
+    data.changes: &plain
+      duration: 10
+      crop: null
+      silence: {mean: 0.5, var: 0.02}
+      speed: null
+      levels: {session_db: -26, speaker_db: 0, turn_db: 0}
+      noise_floor_db: [-75, -55]
+      reverb: null
+      noise: null
+      channel: null
+  silence 0.3:
+    data.changes: &busier
+      <<: *plain
+      silence: {mean: 0.3, var: 0.02}
+  + gain:
+    data.changes: &gain
+      <<: *busier
+      levels: {session_db: [-45, -20], speaker_db: [-9, 6], turn_db: [-6, 4]}
+  + noise, reverb:
+    data.changes: &noisy
+      <<: *gain
+      reverb: {prob: 0.6}
+      noise: {prob: 0.85, events: null}
+  the same, one fixed hour:
+    data.changes: *noisy
+    data.replay_hours: 1
+  + noise events (fresh):
+    data.changes:
+      <<: *noisy
+      noise: {prob: 0.85}
