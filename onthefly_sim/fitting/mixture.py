@@ -13,7 +13,8 @@ from scipy.stats import rankdata
 from onthefly_sim.fitting.steps import count_transitions, domain_transitions
 from onthefly_sim.fitting.windows import Window
 from onthefly_sim.turns.fitted import Fitted
-from onthefly_sim.turns.kinds import WAITS_FOR, Kind, Profile
+from onthefly_sim.turns.kinds import WAITS_FOR, Kind
+from onthefly_sim.turns.profile import OVERLAP, SHARES, Profile
 from onthefly_sim.turns.spread import OUTERMOST_SCORE, Spread
 from onthefly_sim.turns.transitions import HOLD, NAMES, ROWS, SWITCH
 
@@ -21,6 +22,8 @@ from onthefly_sim.turns.transitions import HOLD, NAMES, ROWS, SWITCH
 WINDOWS_PER_KIND = 30
 MOST_KINDS = 12
 QUANTILES = 11
+EMPHASIS = np.array([1, 1, 1, 0.5, 1, 1, 0.5, 0.5, 0.5, 0.5, 1])
+PRIOR_WINDOWS = 10
 # A kind's durations are topped up with this many of the whole domain's, for what it has seldom seen.
 PRIOR_STEPS = 3.0
 # Seconds for a transition that the labels never make, should a user's settings call for it.
@@ -30,9 +33,9 @@ UNSEEN_SECONDS = 0.5
 def fit_mixture(windows: Sequence[Window], speakers: np.ndarray, steps: np.ndarray) -> Fitted:
     """`speakers` is each window's count, and `steps` are those of `steps_in`."""
     profiles = np.array([window.profile for window in windows])
-    groups = _group(windows, profiles, speakers)
-    # In order of silence, the evenly spread draw of a kind also keeps the mean silence tight.
-    groups.sort(key=lambda members: profiles[members, 0].mean())
+    groups = _group(profiles, speakers)
+    # In order of overlap, the evenly spread draw of a kind also keeps the mean overlap tight.
+    groups.sort(key=lambda members: profiles[members, OVERLAP].mean())
     shares = {
         count: [
             _short(share)
@@ -40,27 +43,41 @@ def fit_mixture(windows: Sequence[Window], speakers: np.ndarray, steps: np.ndarr
         ]
         for count in sorted({len(window.shares) for window in windows} & set(speakers.tolist()) - {1})
     }
-    kinds = [_describe(profiles[g], speakers[g], steps, np.isin(steps["window"], g)) for g in groups]
-    return Fitted.from_dict({"transitions": domain_transitions(steps), "shares": shares, "kinds": kinds})
-
-
-def _group(windows: Sequence[Window], profiles: np.ndarray, speakers: np.ndarray) -> list[np.ndarray]:
-    """The numbers of the windows of each kind. Monologues have kinds of their own."""
-    typical = [
-        [
-            np.log(window.durations[name]).mean() if len(window.durations[name]) else -3
-            for name in ("pause", "segment")
-        ]
-        for window in windows
+    kinds = [
+        _describe(
+            profiles[members], speakers[members], correlations, steps, np.isin(steps["window"], members)
+        )
+        for members, correlations in zip(
+            groups, _correlate(np.column_stack([speakers, profiles]), groups), strict=True
+        )
     ]
-    features = np.column_stack([profiles, typical, speakers])
-    total, groups = min(len(windows) / WINDOWS_PER_KIND, MOST_KINDS), []
+    return Fitted.from_dict(
+        {
+            "transitions": domain_transitions(steps),
+            "shares": shares,
+            "resolution": _resolution(steps["turn"]),
+            "kinds": kinds,
+        }
+    )
+
+
+def _resolution(seconds: np.ndarray) -> float:
+    """The most whole milliseconds, up to a second, that nearly all these lengths are multiples of."""
+    lengths, counts = np.unique(np.rint(seconds * 1000).astype(np.int64), return_counts=True)
+    return (
+        max(step for step in range(1, 1001) if counts[lengths % step == 0].sum() >= 0.98 * len(seconds))
+        / 1000
+    )
+
+
+def _group(profiles: np.ndarray, speakers: np.ndarray) -> list[np.ndarray]:
+    """The numbers of the windows of each kind. Monologues have kinds of their own."""
+    features = np.column_stack([profiles, speakers])
+    total, groups = min(len(profiles) / WINDOWS_PER_KIND, MOST_KINDS), []
     for members in (np.flatnonzero(speakers == 1), np.flatnonzero(speakers > 1)):
         if len(members):
-            scores, count = (
-                _normal_scores(features[members]),
-                max(1, round(total * len(members) / len(windows))),
-            )
+            scores = _normal_scores(features[members]) * EMPHASIS
+            count = max(1, round(total * len(members) / len(profiles)))
             centres = kmeans(scores[:: len(scores) // 5000 + 1], count, iter=8, seed=0)[0]
             nearest = vq(scores, centres)[0]
             groups += [members[nearest == centre] for centre in np.unique(nearest)]
@@ -71,26 +88,36 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
     return ndtri((rankdata(values, axis=0) - 0.5) / len(values))
 
 
-def _describe(profiles: np.ndarray, speakers: np.ndarray, steps: np.ndarray, is_own: np.ndarray) -> Kind:
+def _correlate(profiles: np.ndarray, groups: list[np.ndarray]) -> list[np.ndarray]:
+    """Each kind's correlations, drawn toward those within all kinds where it has few windows."""
+    scores = [_normal_scores(profiles[members]) for members in groups]
+    moments = [(own - own.mean(0)).T @ (own - own.mean(0)) for own in scores]
+    # The identity keeps a matrix valid where a field is constant, and after rounding.
+    prior = PRIOR_WINDOWS * sum(moments) / len(profiles) + 0.1 * np.eye(profiles.shape[1])
+    deviations = [np.sqrt(1.01 * np.diag(own + prior)) for own in moments]
+    return [((own + prior) / np.outer(sd, sd)).round(3) for own, sd in zip(moments, deviations, strict=True)]
+
+
+def _describe(
+    profiles: np.ndarray,
+    speakers: np.ndarray,
+    correlations: np.ndarray,
+    steps: np.ndarray,
+    is_own: np.ndarray,
+) -> Kind:
     def durations(field: str, chosen: np.ndarray) -> Spread:
         if not chosen.any():
             return Spread((UNSEEN_SECONDS,))
         weights = steps["weight"][chosen]
         return _spread(steps[field][chosen], weights * (is_own[chosen] + PRIOR_STEPS / weights.sum()))
 
-    scores = _normal_scores(profiles)
-    scores -= scores.mean(0)
-    # Each diagonal entry gains a little, so that few windows, or a constant, still give a valid matrix.
-    moments = scores.T @ scores
-    deviations = np.sqrt(1.02 * np.diag(moments) + 0.5)
-    correlations = (moments / np.outer(deviations, deviations)).round(3)
     waits_for = np.maximum(steps["next"], SWITCH)
     last = np.where(steps["last"] < 0, HOLD, steps["last"])
     return Kind.from_dict(
         {
             "windows": dict(sorted(Counter(speakers.tolist()).items())),
             "profile": {
-                name: _spread_with_mean(values, np.inf if name in ("pauses", "overlaps") else 1.0)
+                name: _spread_with_mean(values, 1.0 if name in SHARES else np.inf)
                 for name, values in zip(Profile._fields, profiles.T, strict=True)
             },
             "correlations": [row[:at] for at, row in enumerate(correlations) if at],

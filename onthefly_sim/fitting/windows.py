@@ -12,7 +12,7 @@ import numpy as np
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.config.config import LONGEST_SECONDS, Config
 from onthefly_sim.fitting.labels import TICKS, Conversation
-from onthefly_sim.turns.kinds import Profile
+from onthefly_sim.turns.profile import Profile, measure
 
 SHORTEST_WINDOW_SECONDS = 1
 
@@ -56,14 +56,11 @@ class Window:
 
     @cached_property
     def profile(self) -> Profile:
-        pauses, overlaps, speakers = self.durations["pause"], self.durations["overlap"], len(self.shares)
-        return Profile(
-            pauses.sum() / self.seconds,
-            overlaps.sum() / max(self.seconds - pauses.sum(), 1 / TICKS),
-            len(pauses) * 60 / self.seconds,
-            len(overlaps) * 60 / self.seconds,
-            (self.shares[0] * speakers - 1) / (speakers - 1) if speakers > 1 else 1.0,
-        )
+        heard, speakers = np.unique(self.timeline[:, 0], return_inverse=True)
+        turns = np.column_stack([speakers, (self.timeline[:, 1:] - self.start) / TICKS])
+        found = np.empty(len(Profile._fields))
+        measure(turns, 0.0, self.seconds, found, np.empty(len(heard)))
+        return Profile._make(found.tolist())
 
 
 def window_seconds(conversations: Sequence[Conversation], asked: float | None) -> float:

@@ -11,8 +11,9 @@ import numpy as np
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Dimension, Key, Purpose, pick
 from onthefly_sim.turns.draft import COLUMNS, GAP, LENGTH, SPEAKER, Draft, Scene
-from onthefly_sim.turns.kinds import Kind, Profile
+from onthefly_sim.turns.kinds import Kind
 from onthefly_sim.turns.model import TurnModel
+from onthefly_sim.turns.profile import Profile
 from onthefly_sim.turns.script import Script
 from onthefly_sim.turns.search import SHORTEST_TURN, Habits, find_conversation
 from onthefly_sim.turns.transitions import (
@@ -31,6 +32,9 @@ STEPS_PER_PART = 100
 # Closing a smaller miss would take a pause or an overlap of a few milliseconds, which people never make.
 OVERLAP_LEEWAY = 0.0015
 LEAST_SPEECH_SECONDS = 0.25
+SHARE_TOLERANCE = 0.1
+MOST_RATIO = 0.999
+SILENCE_BANDS = 64
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Fitted(TurnModel):
     Attributes:
         transitions: Of the whole domain. They fill in for those that a kind has seldom seen.
         shares: By speaker count, the mean shares of the talk, largest first.
+        resolution: Seconds between the instants that the labels use. Lengths are multiples of it.
         kinds: See `Kind`.
     """
 
@@ -55,9 +60,11 @@ class Fitted(TurnModel):
 
     transitions: Transitions = field(metadata={"parse": parse_transitions})
     shares: dict[int, tuple[float, ...]]
+    resolution: float
     kinds: tuple[Kind, ...] = field(repr=False)
 
     def check(self) -> None:
+        self.require("resolution", 1e-6, 10)
         if not self.kinds:
             raise ConfigError("kinds: there are none; write this model with `onthefly-sim fit`")
         for count, shares in self.shares.items():
@@ -68,16 +75,44 @@ class Fitted(TurnModel):
 
     def set_scene(self, scene: Scene, key: Key) -> Scene:
         overlap = 0.0 if scene.max_simultaneous == 1 else scene.overlap
-        asked = scene.speakers, scene.silence, overlap if scene.speakers > 1 else None
-        kind = pick([kind.weight(*asked) for kind in self.kinds], key.even[Dimension.KIND])
-        points = [key.even[Dimension.SILENCE], key.even[Dimension.OVERLAP]]
-        points += key.stream(Purpose.SCENE).uniform(1e-9, 1 - 1e-9, len(Profile._fields) - 2).tolist()
-        profile = self.kinds[kind].draw_profile(points, scene.silence, overlap)
-        if scene.silence is None:
+        kind, points = self._choose_kind(scene, overlap if scene.speakers > 1 else None, key)
+        points += [key.even[Dimension.KIND]]
+        points += key.stream(Purpose.SCENE).random(len(Profile._fields) + 1 - len(points)).tolist()
+        profile = self.kinds[kind].draw_profile(points, scene.speakers, scene.silence, overlap)
+        silence = scene.silence
+        if silence is None:
             most = 1 - LEAST_SPEECH_SECONDS * scene.speakers / scene.duration
-            profile = profile._replace(silence=min(profile.silence, most))
-        targets = {"silence": profile.silence, "overlap": profile.overlap}
+            silence = min(self._on_grid(profile.silence, scene.duration), most)
+        if overlap is None:
+            overlap = self._on_grid(profile.overlap, scene.duration * (1 - silence))
+        targets = {"silence": silence, "overlap": overlap}
+        profile = profile._replace(**targets)
         return FittedScene(**{**vars(scene), **targets}, kind=kind, profile=profile)
+
+    def _on_grid(self, ratio: float, seconds: float) -> float:
+        """The nearest ratio of `seconds` that pauses or overlaps of the labels' resolution can add up to."""
+        return min(float(on_grid(ratio * seconds, self.resolution)) / seconds, MOST_RATIO)
+
+    def _choose_kind(self, scene: Scene, overlap: float | None, key: Key) -> tuple[int, list[float]]:
+        """A kind, and the points of the session's silence and overlap within it.
+
+        One evenly spread point picks a band of silence over all kinds, and the other a kind in that
+        band. Each ratio then rises with its own point, which keeps its mean tight over few sessions.
+        """
+        weights = np.array([kind.weight(scene.speakers, scene.silence, overlap) for kind in self.kinds])
+        point, below, widths = key.even[Dimension.SILENCE], np.zeros(len(weights)), np.ones(len(weights))
+        if scene.silence is None:
+            band, point = _pick_and_reuse(np.diff(self._bands, axis=0) @ weights, point)
+            below, widths = self._bands[band], self._bands[band + 1] - self._bands[band]
+        kind, overlap_point = _pick_and_reuse(weights * widths, key.even[Dimension.OVERLAP])
+        return kind, [below[kind] + point * widths[kind], overlap_point]
+
+    @cached_property
+    def _bands(self) -> np.ndarray:
+        """float64 [bands + 1, kinds]: the share of each kind's windows under each edge of a band of silence."""
+        tables = [kind.profile["silence"].table for kind in self.kinds]
+        edges = np.r_[np.quantile(tables, np.arange(SILENCE_BANDS) / SILENCE_BANDS), np.inf]
+        return np.array([table.searchsorted(edges) / len(table) for table in tables]).T
 
     def draft(self, scene: Scene, script: Script, rng: np.random.Generator) -> Draft:
         assert isinstance(scene, FittedScene)
@@ -86,22 +121,27 @@ class Fitted(TurnModel):
         transitions, step_seconds = self._chains[scene.kind][allowed]
         habits = Habits(
             transitions,
-            *kind.tables,
-            self._shares_with(scene.speakers, profile.dominance),
+            *self._tables[scene.kind],
+            self._shares_for(scene.speakers, profile),
             scene.own_gap / scene.sample_rate,
             8 * step_seconds,
             scene.max_simultaneous > 2,
         )
-        rates = [profile.pauses / 60 * (profile.silence > 0), profile.overlaps / 60 * (profile.overlap > 0)]
-        goal = np.array([profile.silence, profile.overlap * (1 - profile.silence), *rates])
-        steps = scene.duration * max(1 / step_seconds, sum(rates))
+        steps = scene.duration * max(
+            1 / step_seconds, (profile.pauses + profile.overlaps + profile.cut_ins) / 60
+        )
         parts = max(1, round(steps / STEPS_PER_PART))
+        goal, tolerances = _aim(profile, habits.shares, scene.duration / parts)
         points = np.empty((int(3 * steps / parts) + 50, 4))
         found = np.empty((len(points) * parts + 1, 3))
-        count = find_conversation(habits, goal, scene.duration, parts, points, found, rng)
+        count = find_conversation(habits, goal, tolerances, scene.duration, parts, points, found, rng)
         turns, tail = _cut_to_session(found[:count], scene)
         longest_inside = 1.1 * kind.lengths["backchannel"].quantiles[-1]
         return Draft(turns, tail, 0.0, longest_inside=longest_inside, overlap_leeway=OVERLAP_LEEWAY)
+
+    @cached_property
+    def _tables(self) -> list[list[np.ndarray]]:
+        return [[on_grid(table, self.resolution) for table in kind.tables] for kind in self.kinds]
 
     @cached_property
     def _chains(self) -> list[list[tuple[np.ndarray, float]]]:
@@ -118,12 +158,48 @@ class Fitted(TurnModel):
                 chains[-1].append((weights.cumsum(1) / weights.sum(1, keepdims=True), max(step_seconds, 0.1)))
         return chains
 
-    def _shares_with(self, speakers: int, dominance: float) -> np.ndarray:
-        """Shares in which the first speaker has this dominance and the others keep their usual proportions."""
-        first = (1 + min(dominance, 0.995) * (speakers - 1)) / speakers
-        others = (self.shares.get(speakers) or [1 / (rank + 1) for rank in range(speakers)])[1:]
-        total = sum(others)
-        return np.array([first, *((1 - first) * share / total for share in others)])
+    def _shares_for(self, speakers: int, profile: Profile) -> np.ndarray:
+        """The usual shares of the talk, moved toward equal ones or toward a monologue as the profile says."""
+        usual = np.array(self.shares.get(speakers) or [1 / (rank + 1) for rank in range(speakers)])
+        usual /= usual.sum()
+        first = (1 - profile.balance * (1 - 1 / speakers)) / (1 + profile.overlap * (1 + profile.crowding))
+        first = max(min(first, 0.998), 1 / speakers)
+        limit = np.eye(speakers)[0] if first > usual[0] else np.full(speakers, 1 / speakers)
+        return usual + (limit - usual) * (first - usual[0]) / (limit[0] - usual[0] or 1)
+
+
+def on_grid(seconds: float | np.ndarray, resolution: float) -> np.ndarray:
+    """The nearest multiples of `resolution`. Only 0 becomes 0."""
+    return np.maximum(np.rint(seconds / resolution), seconds > 0) * resolution
+
+
+def _pick_and_reuse(weights: np.ndarray, point: float) -> tuple[int, float]:
+    """The index that `point` selects, and where in that index's weight it falls: a new uniform point."""
+    values = weights.tolist()
+    index = pick(values, point)
+    return index, (point * sum(values) - sum(values[:index])) / values[index]
+
+
+def _aim(profile: Profile, shares: np.ndarray, seconds: float) -> tuple[np.ndarray, np.ndarray]:
+    """The goal of the search in a part this long, and for each number a miss that hardly matters."""
+    once, speech = 60 / seconds, max(seconds * (1 - profile.silence), 0.1)
+    goal = profile._replace(
+        pauses=profile.silence and max(profile.pauses, once),
+        overlaps=profile.overlap and max(profile.overlaps, once),
+    )
+    tolerances = Profile(
+        silence=0.04 / seconds + 0.03 * min(goal.silence, 1 - goal.silence),
+        overlap=0.04 / speech + 0.03 * goal.overlap,
+        balance=0.005 + 0.05 * goal.balance,
+        crowding=0.1 / (goal.overlap * speech + 0.01) + 0.15 * goal.crowding,
+        pauses=0.5 * once + 0.04 * goal.pauses,
+        overlaps=0.5 * once + 0.04 * goal.overlaps,
+        cut_ins=once + 0.1 * goal.cut_ins,
+        pause_variety=0.05 + 0.15 * goal.pause_variety,
+        overlap_variety=0.05 + 0.15 * goal.overlap_variety,
+        turn_variety=0.05 + 0.15 * goal.turn_variety,
+    )
+    return np.concatenate([goal, shares]), np.array([*tolerances, *[SHARE_TOLERANCE] * len(shares)])
 
 
 def _cut_to_session(found: np.ndarray, scene: Scene) -> tuple[np.ndarray, int]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Settings
+from onthefly_sim.turns.profile import SHARES, Profile
 from onthefly_sim.turns.spread import Spread
 from onthefly_sim.turns.transitions import NAMES, ROWS
 
@@ -22,21 +22,6 @@ _NORMAL = NormalDist()
 _LEAST_DEVIATION = 0.02
 
 
-class Profile(NamedTuple):
-    """What a whole window is like.
-
-    Attributes:
-        pauses, overlaps: How many there are in a minute.
-        dominance: The busiest speaker's share of the talk, from an equal share (0) to all of it (1).
-    """
-
-    silence: float
-    overlap: float
-    pauses: float
-    overlaps: float
-    dominance: float
-
-
 @dataclass(frozen=True)
 class Kind(Settings):
     """Statistics of the windows of one kind. Times are seconds.
@@ -44,7 +29,8 @@ class Kind(Settings):
     Attributes:
         windows: How many there were, by their number of speakers.
         profile: The spread of each field of `Profile`.
-        correlations: Between the normal scores of those fields: the rows under the diagonal.
+        correlations: Between the normal scores of the speaker count and those fields: the rows
+            under the diagonal.
         counts: Of each transition (columns) after each transition (rows).
         lengths: By transition: of the pause, of the overlap, or of the backchannel.
         alone: How long the speaker with the floor talks alone after a transition, by what comes
@@ -73,16 +59,16 @@ class Kind(Settings):
         if len(self.counts) != len(ROWS):
             raise ConfigError(f"counts: got {len(self.counts)} rows; give one after each transition")
         self.require("counts", 0)
-        if any(self.profile[name].quantiles[-1] > 1 for name in ("silence", "overlap", "dominance")):
-            raise ConfigError("profile: silence, overlap and dominance are shares; keep them at 1 or less")
-        if [len(row) for row in self.correlations] != list(range(1, len(Profile._fields))):
-            raise ConfigError("correlations: give rows of 1, 2, 3 and 4 numbers")
+        if any(self.profile[name].quantiles[-1] > 1 for name in SHARES):
+            raise ConfigError(f"profile: {', '.join(SHARES)} are shares; keep them at 1 or less")
+        if [len(row) for row in self.correlations] != list(range(1, len(Profile._fields) + 1)):
+            raise ConfigError(f"correlations: give rows of 1 to {len(Profile._fields)} numbers")
         if np.linalg.eigvalsh(self._correlation)[0] < 1e-6:
             raise ConfigError("correlations: they contradict each other; move them toward 0")
 
     @cached_property
     def _correlation(self) -> np.ndarray:
-        matrix = np.eye(len(Profile._fields))
+        matrix = np.eye(len(Profile._fields) + 1)
         for at, row in enumerate(self.correlations, 1):
             matrix[at, :at] = matrix[:at, at] = row
         return matrix
@@ -113,16 +99,27 @@ class Kind(Settings):
                 weight *= (1 + ((value - mean) / deviation) ** 2 / 5) ** -3 / deviation
         return weight
 
-    def draw_profile(self, points: list[float], silence: float | None, overlap: float | None) -> Profile:
-        """The profile at `points`, one in (0, 1) per field. The rest follows from ratios that are set."""
+    def draw_profile(
+        self, points: list[float], speakers: int, silence: float | None, overlap: float | None
+    ) -> Profile:
+        """A profile for this many speakers, from a point in [0, 1] for each field and one for the count.
+
+        Ratios that are set are kept, and the other fields follow from them.
+        """
         spreads, mixing = [self.profile[name] for name in Profile._fields], self._mixing
-        scores = np.array([_NORMAL.inv_cdf(point) for point in points])
-        for at, value in enumerate((silence, overlap)):
+        fewer = sum(windows for count, windows in self.windows.items() if count < speakers)
+        rank = (fewer + points[-1] * self.windows.get(speakers, 0)) / sum(self.windows.values())
+        scores = np.array([_score(point) for point in (rank, *points[:-1])])
+        for at, value in enumerate((silence, overlap), 1):
             if value is not None:
-                wanted = _NORMAL.inv_cdf(spreads[at].share_under(value))
+                wanted = _score(spreads[at - 1].share_under(value))
                 scores[at] = min(max((wanted - mixing[at, :at] @ scores[:at]) / mixing[at, at], -3), 3)
-        mixed = (mixing @ scores).tolist()
+        mixed = (mixing[1:] @ scores).tolist()
         drawn = [spread.quantile(_NORMAL.cdf(score)) for spread, score in zip(spreads, mixed, strict=True)]
         return Profile(
             drawn[0] if silence is None else silence, drawn[1] if overlap is None else overlap, *drawn[2:]
         )
+
+
+def _score(point: float) -> float:
+    return _NORMAL.inv_cdf(min(max(point, 1e-3), 1 - 1e-3))

@@ -12,17 +12,18 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from onthefly_sim.turns.transitions import BACKCHANNEL, HOLD, INTERRUPTION, SWITCH
+from onthefly_sim.turns.profile import measure
+from onthefly_sim.turns.transitions import BACKCHANNEL, HOLD, SWITCH
 
-# Entries of the state of a walk. Each speaker's latest end, then each one's talk, follow from ENDS on.
-ALONE_SINCE, LATEST_START, HOLDER, HOLDER_ROW, LAST, TURNS, SILENCE, OVERLAP, PAUSES, OVERLAPS, ENDS = range(
-    11
-)
+# Entries of the state of a walk. Each speaker's latest end follows from ENDS on.
+ALONE_SINCE, LATEST_START, HOLDER_ROW, LAST, ROWS, ENDS = range(6)
 NEXT_POINT, ALONE_POINT, LENGTH_POINT, SPEAKER_POINT = range(4)
 
-STEPS_PER_WINDOW = 14_000
-MOST_TRIALS = 900
+# The effort for one part of a session, in steps walked. Each trial also costs about TRIAL_STEPS.
+EFFORT, TRIAL_STEPS = 26_000, 8
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 3.0, 0.15
+# Distances are in tolerances.
+DISTANCE_OF_UNHEARD_SPEAKER = 10.0
 SHORTEST_TURN = 0.04
 
 
@@ -34,6 +35,7 @@ class Habits(NamedTuple):
         alone, lengths: As in `Kind.tables`.
         shares: Of the talk, by speaker.
         run_up: How long before the session the walk may start, so that it opens mid-turn.
+        may_pile_on: Whether a turn may start while two others talk.
     """
 
     transitions: np.ndarray
@@ -43,11 +45,6 @@ class Habits(NamedTuple):
     own_gap: float
     run_up: float
     may_pile_on: bool
-
-
-@njit(cache=True, inline="always")
-def _within(start: float, end: float, horizon: float) -> float:
-    return max(0.0, min(end, horizon) - max(start, 0.0))
 
 
 @njit(cache=True, inline="always")
@@ -67,141 +64,126 @@ def _newcomer(state: np.ndarray, shares: np.ndarray, holder: int, free_by: float
 
 
 @njit(cache=True)
-def _walk(
-    state: np.ndarray, habits: Habits, points: np.ndarray, until: float, horizon: float, turns: np.ndarray
-) -> int:
-    """Add steps to `state` and `turns` until the time `until`, counting up to `horizon`; return how many."""
+def _walk(state: np.ndarray, habits: Habits, points: np.ndarray, until: float, turns: np.ndarray) -> int:
+    """Add steps to `state` and `turns` until one starts after the time `until`; return how many."""
     transitions, alones, lengths, shares, own_gap, _, may_pile_on = habits
-    size, talk = lengths.shape[1], ENDS + len(shares)
-    since, latest = state[ALONE_SINCE], state[LATEST_START]
-    holder, row, last, count = int(state[HOLDER]), int(state[HOLDER_ROW]), int(state[LAST]), int(state[TURNS])
-    step = 0
-    while step < len(points) and count < len(turns) and latest < until:
-        kind = 0
-        while kind < BACKCHANNEL and points[step, NEXT_POINT] >= transitions[last, kind]:
-            kind += 1
-        alone = alones[last, kind, int(points[step, ALONE_POINT] * size)]
-        length = lengths[kind, int(points[step, LENGTH_POINT] * size)]
+    since, latest, size = state[ALONE_SINCE], state[LATEST_START], lengths.shape[1]
+    row, last, count = int(state[HOLDER_ROW]), int(state[LAST]), int(state[ROWS])
+    step, holder = 0, int(turns[row, 0])
+    while step < len(points) and latest < until:
+        transition = HOLD
+        for earlier in range(BACKCHANNEL):
+            transition += points[step, NEXT_POINT] >= transitions[last, earlier]
+        alone = alones[last, transition, int(points[step, ALONE_POINT] * size)]
+        length = lengths[transition, int(points[step, LENGTH_POINT] * size)]
         start, speaker = since + alone, holder
-        if kind == HOLD:
-            length = max(length, own_gap)
-        if kind <= SWITCH:
+        if transition <= SWITCH:
+            length = max(length, own_gap) if transition == HOLD else length
             start = max(start, turns[row, 1] + SHORTEST_TURN) + length
         elif alone == 0 and may_pile_on:
-            start = latest + (since - latest) * (points[step, ALONE_POINT] * 1e4 % 1.0)
-        if kind != HOLD:
+            start = latest + (since - latest) * _another(points[step, ALONE_POINT])
+        if transition != HOLD:
             speaker = _newcomer(state, shares, holder, start - own_gap, points[step, SPEAKER_POINT])
             start = max(start, state[ENDS + speaker] + own_gap)
 
-        if kind <= SWITCH:
-            end, following = start - length, start
-            silent = _within(end, start, horizon)
-            state[SILENCE] += silent
-            state[PAUSES] += silent > 0
+        # The turn with the floor grows to hold whatever happens during it.
+        if transition <= SWITCH:
+            floor_end, since, end = start - length, start, start
+        elif transition == BACKCHANNEL:
+            end = start + length
+            floor_end = since = max(end, since)
         else:
-            end = following = (
-                max(start + length, since) if kind == BACKCHANNEL else max(start, since) + length
-            )
-            overlapped = _within(max(start, since), end, horizon)
-            state[OVERLAP] += overlapped
-            state[OVERLAPS] += overlapped > 0 and (start >= since or since <= 0)
-        state[talk + holder] += _within(since, end, horizon)
-        turns[row, 2] = state[ENDS + holder] = end
-        if kind >= INTERRUPTION:
-            end = start + length if kind == BACKCHANNEL else end
-            state[talk + speaker] += _within(start, end, horizon)
-        turns[count, 0], turns[count, 1], turns[count, 2] = speaker, start, max(start, end)
-        state[ENDS + speaker] = max(start, end)
-        if kind != BACKCHANNEL:
+            floor_end = since = end = max(start, since) + length
+        turns[row, 2] = state[ENDS + holder] = floor_end
+        turns[count, 0], turns[count, 1], turns[count, 2], state[ENDS + speaker] = speaker, start, end, end
+        if transition != BACKCHANNEL:
             holder, row = speaker, count
-        since, latest, last, count, step = following, start, kind, count + 1, step + 1
+        latest, last, count, step = start, transition, count + 1, step + 1
     state[ALONE_SINCE], state[LATEST_START] = since, latest
-    state[HOLDER], state[HOLDER_ROW], state[LAST], state[TURNS] = holder, row, last, count
+    state[HOLDER_ROW], state[LAST], state[ROWS] = row, last, count
     return step
 
 
-@njit(cache=True)
-def _distance(state: np.ndarray, shares: np.ndarray, goal: np.ndarray, horizon: float, is_end: bool) -> float:
-    """How far a walk is from `goal`, the four totals from SILENCE on per second, in tolerable misses."""
-    distance = max(0.0, horizon - state[LATEST_START])
-    for at in range(4):
-        wanted = goal[at] * horizon
-        if at < 2:
-            tolerance = 0.04 + 0.03 * min(wanted, horizon - wanted)
-        else:
-            wanted, tolerance = max(wanted, 1.0 * (goal[at - 2] > 0)), 0.6 + 0.06 * wanted
-        distance += abs(state[SILENCE + at] - wanted) / tolerance
-    all_talk = max(horizon - state[SILENCE] + state[OVERLAP], 1e-3)
-    for speaker in range(len(shares)):
-        talk = state[ENDS + len(shares) + speaker]
-        distance += abs(talk / all_talk - shares[speaker]) / (0.03 if speaker == 0 else 0.1)
-        distance += 10.0 * (is_end and talk < SHORTEST_TURN)
-    return distance
+@njit(cache=True, inline="always")
+def _another(point: float) -> float:
+    """A second random point, from the low digits of one."""
+    return point * 1e6 - int(point * 1e6)
 
 
 @njit(cache=True)
 def _open(state: np.ndarray, habits: Habits, opening: float, turns: np.ndarray) -> None:
     """Start the walk before the session. `opening` in [0, 1) decides when, and with whom."""
-    start, holder = -habits.run_up * (0.2 + 0.8 * opening), 0
-    remaining = opening * 1e4 % 1.0
+    remaining = _another(opening)
     for speaker in range(len(habits.shares)):
         state[ENDS + speaker] = -np.inf
         if remaining >= 0:
-            remaining, holder = remaining - habits.shares[speaker], speaker
-    state[ALONE_SINCE] = state[LATEST_START] = turns[0, 1] = start
-    state[HOLDER] = turns[0, 0] = holder
-    state[LAST], state[TURNS] = SWITCH, 1
+            remaining, turns[0, 0] = remaining - habits.shares[speaker], speaker
+    state[ALONE_SINCE] = state[LATEST_START] = turns[0, 1] = -habits.run_up * (0.2 + 0.8 * opening)
+    state[LAST], state[ROWS] = SWITCH, 1
 
 
 @njit(cache=True)
 def find_conversation(
     habits: Habits,
     goal: np.ndarray,
+    tolerances: np.ndarray,
     duration: float,
-    windows: int,
+    parts: int,
     points: np.ndarray,
     turns: np.ndarray,
     rng: np.random.Generator,
 ) -> int:
     """Fill float64 `turns` with rows of speaker, start and end, and return how many.
 
-    The turns reach past both ends of the session. It is searched one window after another, so the
-    work grows with its length only. `points` is scratch space for the steps of one window.
+    `goal` is a profile followed by each speaker's share. The turns reach past both ends of the session.
+    It is searched in `parts`, so the work grows with its length only. `points` is scratch space
+    for the steps of one part.
     """
-    kept = np.zeros(ENDS + 2 * len(habits.shares))
-    state, before = kept.copy(), np.empty(4)
-    opening = rng.random()
-    for window in range(windows):
-        horizon, is_end = duration * (window + 1) / windows, window + 1 == windows
+    speakers = len(habits.shares)
+    kept, state = np.zeros(ENDS + speakers), np.zeros(ENDS + speakers)
+    found, before = np.zeros(len(goal)), np.zeros(4)
+    profile, talk = found[:-speakers], found[-speakers:]
+    opening, first = rng.random(), 0
+    for part in range(parts):
+        low, high = duration * part / parts, duration * (part + 1) / parts
+        while first < kept[HOLDER_ROW] and turns[first, 2] <= low:
+            first += 1
         for step in range(len(points)):
             for column in range(4):
                 points[step, column] = rng.random()
-        distance, steps, progress, is_done = np.inf, 1, 0.0, False
+        least, steps, effort, is_done = np.inf, 1, 0, False
         while not is_done:
-            is_done = progress >= 1 or distance < 1
-            step, old_opening = int(rng.random() * (steps + 1)), opening
-            step, reopens = min(step, steps - 1), step == steps and window == 0
-            change = rng.random()
+            # The last trial changes nothing: it walks the conversation that was kept.
+            is_done = effort >= EFFORT
+            step, old_opening, change = int(rng.random() * (steps + 1)), opening, rng.random()
+            step, reopens = min(step, steps - 1), step == steps and part == 0
             for column in range(4):
                 before[column] = points[step, column]
                 if not (is_done or reopens) and (change < 0.4 or int((change - 0.4) / 0.15) == column):
                     points[step, column] = rng.random()
             if reopens and not is_done:
                 opening = rng.random()
+
             for at in range(len(state)):
                 state[at] = kept[at]
-            if window == 0:
+            if part == 0:
                 _open(state, habits, opening, turns)
-            taken = _walk(state, habits, points, horizon, duration if is_done else horizon, turns)
-            found = _distance(state, habits.shares, goal, horizon, is_end)
-            temperature = FIRST_TEMPERATURE * (LAST_TEMPERATURE / FIRST_TEMPERATURE) ** progress
-            if found <= distance - temperature * np.log(1 - rng.random()):
-                distance, steps = found, max(taken, 1)
+            taken = _walk(state, habits, points, high, turns)
+            measure(turns[first : int(state[ROWS])], low, high, profile, talk)
+            distance = 0.0
+            for at in range(len(goal)):
+                distance += abs(found[at] - goal[at]) / tolerances[at]
+            for speaker in range(speakers):
+                distance += DISTANCE_OF_UNHEARD_SPEAKER * (talk[speaker] * (high - low) < SHORTEST_TURN)
+
+            temperature = FIRST_TEMPERATURE * (LAST_TEMPERATURE / FIRST_TEMPERATURE) ** (effort / EFFORT)
+            if distance <= least - temperature * np.log(1 - rng.random()):
+                least, steps = distance, max(taken, 1)
             else:
                 opening = old_opening
                 for column in range(4):
                     points[step, column] = before[column]
-            progress += max(taken / STEPS_PER_WINDOW, 1 / MOST_TRIALS)
+            effort += taken + TRIAL_STEPS
         for at in range(len(state)):
             kept[at] = state[at]
-    return int(kept[TURNS])
+    return int(kept[ROWS])

@@ -1,0 +1,94 @@
+"""What a whole window is like, in ten numbers. Fitting and generating measure it with the same code."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+
+class Profile(NamedTuple):
+    """Ratios, rates, and how talk and lengths are spread.
+
+    Attributes:
+        balance: The share of the speech in which the busiest speaker is silent, over the most it can be.
+        crowding: The share of the overlap in which three or more talk.
+        pauses, overlaps: How many there are in a minute.
+        cut_ins: Turns a minute that neither end a pause nor open an overlap: they follow
+            without a gap, or join an overlap.
+        pause_variety, overlap_variety, turn_variety: The logarithm of the mean length over the
+            geometric mean: 0 where all are equally long.
+    """
+
+    silence: float
+    overlap: float
+    balance: float
+    crowding: float
+    pauses: float
+    overlaps: float
+    cut_ins: float
+    pause_variety: float
+    overlap_variety: float
+    turn_variety: float
+
+
+SILENCE, OVERLAP, BALANCE, CROWDING, PAUSES, OVERLAPS, CUT_INS = range(7)
+PAUSE_VARIETY, OVERLAP_VARIETY, TURN_VARIETY = range(7, 10)
+SHARES = Profile._fields[:PAUSES]
+"""The fields that cannot pass 1."""
+
+# Seconds. Shorter gaps and overlaps are rounding.
+_NOTHING = 1e-7
+
+
+@njit(cache=True, inline="always")
+def _tally(tally: tuple[int, float, float, float], seconds: float) -> tuple[int, float, float, float]:
+    """Add a length to (count, sum, product, logarithm of earlier products); a logarithm each is slow."""
+    count, total, product, logarithm = tally
+    if seconds > _NOTHING:
+        count, total, product = count + 1, total + seconds, product * seconds
+        if not 1e-200 < product < 1e200:
+            product, logarithm = 1.0, logarithm + np.log(product)
+    return count, total, product, logarithm
+
+
+@njit(cache=True, inline="always")
+def _variety(tally: tuple[int, float, float, float]) -> float:
+    count, total, product, logarithm = tally
+    return max(0.0, np.log(total / count) - (logarithm + np.log(product)) / count) if count > 1 else 0.0
+
+
+@njit(cache=True)
+def measure(turns: np.ndarray, low: float, high: float, profile: np.ndarray, talk: np.ndarray) -> None:
+    """Fill `profile`, and each speaker's share of the `talk`, for the seconds from `low` to `high`.
+
+    `turns` is float64 [turns, 3] of speaker, start and end, in order of start.
+    """
+    pauses = overlaps = lengths = (0, 0.0, 1.0, 0.0)
+    latest = second = third = overlap_start = low
+    crowded, cut_ins = 0.0, 0
+    for speaker in range(len(talk)):
+        talk[speaker] = 0.0
+    for row in range(len(turns)):
+        start, end = max(turns[row, 1], low), min(turns[row, 2], high)
+        if end > start:
+            talk[int(turns[row, 0])] += end - start
+            lengths, pauses = _tally(lengths, end - start), _tally(pauses, start - latest)
+            cut_ins += start > low and (start <= second or abs(start - latest) <= _NOTHING)
+            if start > second + _NOTHING:
+                overlaps = _tally(overlaps, second - overlap_start)
+                overlap_start = second = start
+            crowded += max(0.0, min(end, second) - max(start, third))
+            third, second = max(third, min(end, second)), max(second, min(end, latest))
+            latest = max(latest, end)
+    pauses, overlaps = _tally(pauses, high - latest), _tally(overlaps, second - overlap_start)
+
+    most, speech, minutes = 0.0, max(high - low - pauses[1], _NOTHING), (high - low) / 60
+    for speaker in range(len(talk)):
+        most = max(most, talk[speaker])
+        talk[speaker] /= max(lengths[1], _NOTHING)
+    profile[SILENCE], profile[OVERLAP] = pauses[1] / (high - low), overlaps[1] / speech
+    profile[BALANCE] = max(0.0, 1 - most / speech) * len(talk) / max(len(talk) - 1, 1)
+    profile[CROWDING] = crowded / max(overlaps[1], _NOTHING)
+    profile[PAUSES], profile[PAUSE_VARIETY] = pauses[0] / minutes, _variety(pauses)
+    profile[OVERLAPS], profile[OVERLAP_VARIETY] = overlaps[0] / minutes, _variety(overlaps)
+    profile[CUT_INS], profile[TURN_VARIETY] = cut_ins / minutes, _variety(lengths)
