@@ -1,6 +1,6 @@
 """`prepare` against the FLAC yardstick, its memory as the hours grow, and index-only reading.
 
-python -m benchmarks.prepare AUDIO_FOLDER ALIGNMENTS [--copies 1 10]
+python -m benchmarks.prepare AUDIO_FOLDER ALIGNMENTS [--copies 10 30]
 
 Each size is that many linked copies of the corpus, with its words in one CTM.
 """
@@ -30,13 +30,18 @@ def flac_yardstick(files: list[Path]) -> float:
     return seconds / (time.process_time() - start)
 
 
-def run_prepare(*arguments: object) -> tuple[float, float, float]:
-    """CPU seconds, wall seconds and peak megabytes of the whole command, start-up included."""
+def run_prepare(*arguments: object) -> tuple[float, float, float, float]:
+    """CPU seconds, the kernel's part of them, wall seconds and peak megabytes of the whole command, start-up included."""
     command = [sys.executable, "-m", "onthefly_sim", "prepare", "--no-progress", *map(str, arguments)]
     start = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     assert status == 0
-    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024
+    return (
+        usage.ru_utime + usage.ru_stime,
+        usage.ru_stime,
+        time.perf_counter() - start,
+        usage.ru_maxrss / 1024,
+    )
 
 
 def write_copies(store: Store, folder: Path, copies: int) -> None:
@@ -66,11 +71,12 @@ def time_prepare(title: str, files: list[Path], hours: float, *arguments: object
             with tempfile.TemporaryDirectory() as scratch:
                 yardsticks.append(flac_yardstick(files))
                 runs.append(run_prepare(*arguments, Path(scratch, "store"), *jobs))
-        cpu, wall, megabytes = sorted(runs)[len(runs) // 2]
+        cpu, kernel, wall, megabytes = sorted(runs)[len(runs) // 2]
         speed, yardstick = hours * 3600 / cpu, sorted(yardsticks)[len(runs) // 2]
         print(
             f"{title}, {hours:.1f} h, {'one thread' if jobs else 'all cores'}: {speed:,.0f}x per core = "
-            f"{speed / yardstick:.2f} FLAC yardsticks of {yardstick:,.0f}x; {wall:.1f} s; {megabytes:.0f} MB"
+            f"{speed / yardstick:.2f} FLAC yardsticks of {yardstick:,.0f}x; {kernel / cpu:.0%} in the kernel; "
+            f"{wall:.1f} s wall; {megabytes:.0f} MB"
         )
 
 

@@ -75,7 +75,7 @@ class Catalog:
             self._db.execute("INSERT INTO audio VALUES (NULL, ?, ?, ?)", (*identity, data)).lastrowid or 0
         )
         parts = name.split("/")
-        keys = [*_keys(parts), *(_key(Path(file).stem) for file in files[:1])]
+        keys = {*_keys(parts), *(_key(file.rpartition(os.sep)[2]) for file in files[:1])}
         self._db.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", [(key, number) for key in keys])
         self._db.executemany("INSERT OR IGNORE INTO folders VALUES (?)", [(_key(p),) for p in parts[:-1]])
         self.digest.update(identity[0] + data)

@@ -9,7 +9,7 @@ from onthefly_sim.store.layout import BACKGROUND_EDGES_HZ, BANDS
 
 # All in seconds. Words ring on after their label, and start a little before it.
 _FRAME, _TAIL, _ONSET = 0.032, 0.06, 0.03
-_FEWEST_FRAMES, _MOST_FRAMES = 4, 32
+_FEWEST_FRAMES, _MOST_FRAMES = 4, 24
 
 
 def speech_power(audio: np.ndarray, words: np.ndarray) -> float:
@@ -42,7 +42,7 @@ def background_power(audio: np.ndarray, words: np.ndarray, rate: int) -> np.ndar
     used = bands.any(axis=0)
     loudness = 10 * np.log10(sounding[:, used] + 1e-20).mean(axis=1)
     steady = sounding[loudness <= np.sort(loudness)[len(loudness) // 5] + 2]
-    return np.minimum(steady, 4 * np.sort(steady, axis=0)[len(steady) // 2]).mean(axis=0)
+    return np.minimum(steady, 4 * np.sort(steady, axis=0)[len(steady) // 2]).sum(axis=0) / len(steady)
 
 
 @cache

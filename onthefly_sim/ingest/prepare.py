@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,9 +18,10 @@ from onthefly_sim.ingest.attribution import attribute, number_channels
 from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.collect import Collector, existing
 from onthefly_sim.ingest.readers.formats import READERS
-from onthefly_sim.ingest.render import Job, failed_job, plan_jobs, render
+from onthefly_sim.ingest.render import Job, failed_job, render, start_jobs
 from onthefly_sim.ingest.report import ORDINARY, Reason, Report, Unusable
 from onthefly_sim.ingest.speakers import SpeakerNamer
+from onthefly_sim.ingest.threads import Threads
 from onthefly_sim.ingest.vad import add_speech, require_vad
 from onthefly_sim.store import layout
 from onthefly_sim.store.publish import claim, draft_of
@@ -116,23 +115,12 @@ def _convert(
 ) -> None:
     from tqdm import tqdm
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads, rate = settings.jobs or cores, settings.sample_rate
-    # Threads, because decoding and resampling release the GIL, and they need no `__main__` guard.
     with (
-        ThreadPoolExecutor(threads) as pool,
+        closing(_finished_jobs(catalog, namer, report, settings)) as jobs,
         tqdm(total=len(catalog), unit="file", disable=not settings.progress) as bar,
     ):
-        spread = partial(_in_order, pool, 2 * threads) if threads > 1 else map
-        recordings: Iterable[Recording] = catalog
-        if settings.vad:
-            recordings = spread(partial(add_speech, vad=settings.vad), recordings)
-        labelled = (_label(recording, namer, report) for recording in recordings)
-        plans = spread(
-            lambda r: [r] if isinstance(r, Job) else plan_jobs(r, rate, settings.index_only), labelled
-        )
         used = faulty = False
-        for job in spread(partial(render, rate=rate), chain.from_iterable(plans)):
+        for job in jobs:
             _write(job, writer, report)
             used |= bool(job.utterances)
             faulty |= any(item.reason not in ORDINARY for item in job.left_out)
@@ -141,6 +129,23 @@ def _convert(
                 report.failed_recordings += faulty and not used
                 used = faulty = False
                 bar.update()
+
+
+def _finished_jobs(
+    catalog: Catalog, namer: SpeakerNamer, report: Report, settings: PrepareOptions
+) -> Generator[Job, None, None]:
+    rate = settings.sample_rate
+
+    def start(item: Recording | Job) -> list[Job]:
+        return [item] if isinstance(item, Job) else start_jobs(item, rate, settings.index_only)
+
+    with Threads(settings.jobs) as threads:
+        recordings: Iterable[Recording] = catalog
+        if settings.vad:
+            recordings = threads.map(partial(add_speech, vad=settings.vad), recordings)
+        labelled = (_label(recording, namer, report) for recording in recordings)
+        jobs = chain.from_iterable(threads.map(start, labelled, batch=4))
+        yield from threads.map(partial(render, rate=rate), jobs, needed=lambda job: job.pieces)
 
 
 def _label(recording: Recording, namer: SpeakerNamer, report: Report) -> Recording | Job:
@@ -172,14 +177,3 @@ def _write(job: Job, writer: StoreWriter, report: Report) -> None:
     for utterance in job.utterances:
         writer.add(utterance)
         report.used_words += len(utterance.words)
-
-
-def _in_order(pool: Executor, ahead: int, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    """Like `pool.map`, but at most `ahead` results wait in memory."""
-    pending: deque[Future[Any]] = deque()
-    for item in items:
-        pending.append(pool.submit(work, item))
-        if len(pending) > ahead:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()

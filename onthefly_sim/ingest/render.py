@@ -1,4 +1,4 @@
-"""The work on one recording, in two steps that run on any thread: plan its pieces, then decode them."""
+"""The work on one recording, on any thread: plan its pieces as jobs, then decode them."""
 
 from __future__ import annotations
 
@@ -39,20 +39,25 @@ class Job:
     ends_recording: bool = False
 
 
-def plan_jobs(recording: Recording, rate: int, index_only: bool) -> list[Job]:
-    """At least one job. What has to be left out travels with the jobs, to be reported in order."""
+def start_jobs(recording: Recording, rate: int, index_only: bool) -> list[Job]:
+    """At least one job. A short recording's only job is done at once, while its file is open.
+
+    What has to be left out travels with the jobs, to be reported in order.
+    """
     jobs: list[Job] = []
     transcripts = recording.transcripts
+    spoken = [t for t in transcripts if t.kind != "turns" and any(w[2] != UNTIMED for w in t.words)]
+    channels = {t.channel for t in spoken or transcripts}
     try:
-        with opened(locate(recording.audio, None)[0]) as file:
-            mono = file.channels == 1 and isinstance(recording.audio, str)
-            size = file.frames * rate // file.samplerate, file.channels
-        spoken = [t for t in transcripts if t.kind != "turns" and any(w[2] != UNTIMED for w in t.words)]
-        channels = {None if mono else t.channel for t in spoken or transcripts}
-        # Labels with no channel may be heard on any of them.
-        for channel in [None] if None in channels else sorted(int(c or 0) for c in channels):
-            group = [t for t in transcripts if channel is None or t.channel in (None, channel)]
-            jobs += _plan_channel(recording, channel, group, size, rate, index_only)
+        whole = locate(recording.audio, None)[0]
+        with opened(whole) as file:
+            # Labels with no channel may be heard on any of them.
+            together = None in channels or (file.channels == 1 and isinstance(recording.audio, str))
+            for channel in [None] if together else sorted(int(c or 0) for c in channels):
+                group = [t for t in transcripts if channel is None or t.channel in (None, channel)]
+                jobs += _plan_channel(recording, channel, group, file, rate, index_only)
+            if len(jobs) == 1 and jobs[0].audio == whole:
+                render(jobs[0], rate, file)
     except Unusable as error:
         return [failed_job(recording, error)]
     jobs[-1].ends_recording = True
@@ -70,19 +75,19 @@ def _plan_channel(
     recording: Recording,
     channel: int | None,
     transcripts: list[Transcript],
-    size: tuple[int, int],
+    whole: Any,
     rate: int,
     index_only: bool,
 ) -> list[Job]:
     audio, place = locate(recording.audio, channel)
-    if not isinstance(recording.audio, str) and len(recording.audio.sources) > 1:
-        with opened(audio) as file:
-            size = file.frames * rate // file.samplerate, file.channels
-    if place is not None and place >= size[1]:
-        raise Unusable(Reason.UNREADABLE, f"it names channel {place + 1}, and the audio has {size[1]}")
+    one_source = isinstance(recording.audio, str) or len(recording.audio.sources) == 1
+    with opened(audio, whole if one_source else None) as file:
+        length, channels = file.frames * rate // file.samplerate, file.channels
+    if place is not None and place >= channels:
+        raise Unusable(Reason.UNREADABLE, f"it names channel {place + 1}, and the audio has {channels}")
     if index_only and not isinstance(audio, str):
         raise Unusable(Reason.NOT_A_FILE, "lhotse computes it")
-    pieces, faults = segment(transcripts, size[0], rate)
+    pieces, faults = segment(transcripts, length, rate)
     marks = file_marks(audio) if index_only and pieces else ()
     jobs, samples = [Job(recording.name, audio, place, marks=marks)], 0
     jobs[0].left_out = [_left_out(describe(audio), label, rate) for label in faults]
@@ -103,21 +108,21 @@ def _left_out(file: str, label: Label, rate: int) -> LeftOut:
     return LeftOut(file, label.fault or Reason.NOISE, detail, int(label.transcript.kind == "words"))
 
 
-def render(job: Job, rate: int) -> Job:
-    """Fill in the job's utterances."""
-    done = 0
+def render(job: Job, rate: int, open_file: Any = None) -> Job:
+    """Turn the job's pieces into utterances."""
     try:
-        if job.pieces:
-            with opened(job.audio) as file:
-                for piece in job.pieces:
-                    frames = read_frames(file, piece.start, piece.stop, rate)
-                    try:
-                        job.utterances.append(_utterance(piece, frames, job.channel, file.subtype, rate))
-                    except Unusable as error:
-                        _give_up(job, [piece], error, rate)
-                    done += 1
+        with opened(job.audio, open_file) as file:
+            dtype = "int16" if (file.subtype, file.samplerate) == ("PCM_16", rate) else "float32"
+            while job.pieces:
+                frames = read_frames(file, job.pieces[0].start, job.pieces[0].stop, rate, dtype)
+                piece = job.pieces.pop(0)
+                try:
+                    job.utterances.append(_utterance(piece, frames, job.channel, file.subtype, rate))
+                except Unusable as error:
+                    _give_up(job, [piece], error, rate)
     except Unusable as error:
-        _give_up(job, job.pieces[done:], error, rate)
+        _give_up(job, job.pieces, error, rate)
+        job.pieces = []
     return job
 
 
@@ -135,8 +140,10 @@ def _utterance(piece: Piece, frames: np.ndarray, channel: int | None, subtype: s
     if channel is None:
         # One channel rather than the mean, which can cancel the voice or let in the other side of a call.
         channel = 0 if frames.shape[1] == 1 else _loudest_channel(frames, words)
-    audio = np.ascontiguousarray(frames[:, channel])
-    if not math.isfinite(peak := _peak(audio)):
+    samples = np.ascontiguousarray(frames[:, channel])
+    is_int16 = samples.dtype == np.int16
+    audio = samples * np.float32(1 / FULL_SCALE) if is_int16 else samples
+    if not math.isfinite(peak := 1.0 if is_int16 else _peak(audio)):
         raise Unusable(Reason.UNDECODABLE, "it holds NaN or infinite samples")
     power = measure.speech_power(audio, words)
     has_hum = hum_power(audio, rate) > power * 10 ** (HUM_THRESHOLD_DB / 10)
@@ -153,7 +160,8 @@ def _utterance(piece: Piece, frames: np.ndarray, channel: int | None, subtype: s
     if piece.text is None:
         words = measure.divide_speech(audio, words, rate)
     text = piece.text or [""] * len(words)
-    samples = quantise(audio, gain)
+    if has_hum or not is_int16:
+        samples = quantise(audio, gain)
     return Utterance(
         piece.speaker, samples, words, text, level, background, piece.start, channel, has_hum, gain
     )

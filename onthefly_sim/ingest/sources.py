@@ -66,10 +66,12 @@ def locate(audio: Any, channel: int | None) -> tuple[Any, int | None]:
 
 
 @contextmanager
-def opened(audio: Any) -> Iterator[Any]:
+def opened(audio: Any, already_open: Any = None) -> Iterator[Any]:
     """What `read_frames` reads. Failures to open or decode become `Unusable`."""
     try:
-        if isinstance(audio, str):
+        if already_open is not None:
+            yield already_open
+        elif isinstance(audio, str):
             with open_audio(audio) as file:
                 yield file
         else:

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
 
 from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.ingest.catalog import Catalog, Recording
@@ -76,7 +76,7 @@ class SpeakerNamer:
 
     def _from_outside(self, recording: Recording) -> tuple[str, str] | None:
         files = files_of(recording.audio)
-        path = PurePosixPath(Path(files[0]).as_posix() if files else recording.name)
+        path = PurePath(files[0] if files else recording.name)
         root = self.catalog.root
         inside = path.parts[len(root.parts) :] if root and files else path.parts
         speaker: str | None
@@ -95,7 +95,7 @@ class SpeakerNamer:
             speaker, how = self._from_layout(path, inside), _LAYOUTS["folder"]
         return (speaker, how) if speaker else None
 
-    def _from_layout(self, path: PurePosixPath, inside: Sequence[str]) -> str | None:
+    def _from_layout(self, path: PurePath, inside: Sequence[str]) -> str | None:
         if _LIBRISPEECH.fullmatch(path.stem):
             reader = path.stem.partition("-")[0]
             if reader in path.parts[-3:-1]:

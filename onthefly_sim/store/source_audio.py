@@ -36,8 +36,8 @@ def _sound_file_class() -> type:
     return SoundFile
 
 
-def read_frames(file: Any, start: int, stop: int, rate: int) -> np.ndarray:
-    """float32 [samples, channels]: `start` to `stop` of an open file, counted and delivered at `rate`.
+def read_frames(file: Any, start: int, stop: int, rate: int, dtype: str = "float32") -> np.ndarray:
+    """[samples, channels]: `start` to `stop` of an open file, counted and delivered at `rate`.
 
     Fewer come back where the file ends early.
     """
@@ -48,7 +48,7 @@ def read_frames(file: Any, start: int, stop: int, rate: int) -> np.ndarray:
     first = max(0, start - margin - round(_RUN_UP.get(file.subtype, 0) * rate)) // period * period
     _go_to(file, first * native // rate)
     count = min(math.ceil((stop + margin - first) * native / rate), file.frames - first * native // rate)
-    frames = file.read(count, dtype="float32", always_2d=True)
+    frames = file.read(count, dtype=dtype, always_2d=True)
     if native != rate:
         import soxr
 
