@@ -23,6 +23,7 @@ from onthefly_sim.plan.simulator import Simulator, whole_number
 from onthefly_sim.preview.page import page
 
 STEPS, BATCH_SIZE, SECONDS = 150, 8, 10
+SHOWN = {"duration": 40, "silence": 0.15, "overlap": 0.15, "noise": {"prob": 1, "snr_db": 25}}
 _MARK = ".onthefly-demo"
 
 
@@ -39,12 +40,11 @@ def run_demo(out: Path, steps: int = STEPS) -> float:
         _say("    (the first run also compiles the simulator)")
         accuracy = _train(corpus, steps)
         _say("3/3 Writing one conversation")
-        config = Config.from_dict({"duration": 30, "speakers": 3, "noise": {"prob": 1, "snr_db": 25}})
-        _show(Simulator(corpus, config).session(0), out)
+        _show(Simulator(corpus, Config.from_dict(SHOWN)).session(0), out)
     store, exported = (shlex.quote(str(out / name)) for name in ("store", "exported"))
     _say(f"""
 Try next:
-  onthefly-sim preview {store} --set overlap=0.3 --set reverb.prob=1
+  onthefly-sim preview {store} --set overlap=0.3 --set speakers=2
   onthefly-sim export {store} {exported} --config ami --sessions 10
 The voices are synthetic. For a real model, prepare real speech:
   onthefly-sim prepare AUDIO_FOLDER STORE --alignments ALIGNMENTS""")

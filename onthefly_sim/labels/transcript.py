@@ -48,8 +48,15 @@ class Transcript:
         return sorted((word for said in self.utterances for word in said.words), key=lambda word: word.start)
 
     def words_of(self, speaker: str | int) -> list[Word]:
-        """The words of a speaker, given by name or by target column."""
-        name = self.speakers[self.speakers.index(speaker) if isinstance(speaker, str) else speaker]
+        """The words of a speaker, given by name or by target column. An empty column has none."""
+        if isinstance(speaker, str):
+            if speaker not in self.speakers:
+                raise ValueError(f"{self.session_id} has no speaker {speaker!r}; it has {self.speakers}")
+            name = speaker
+        elif speaker < len(self.speakers):
+            name = self.speakers[speaker]
+        else:
+            return []
         return [word for said in self.utterances if said.speaker == name for word in said.words]
 
     def text_of(self, speaker: str | int) -> str:

@@ -1,0 +1,199 @@
+"""What an export holds, read back by the libraries that users read it with."""
+
+import json
+from urllib.parse import unquote
+
+import numpy as np
+import pytest
+import soundfile
+
+import onthefly_sim as ots
+from onthefly_sim.cli.main import main
+from onthefly_sim.export import text, writer
+from onthefly_sim.ingest.rttm import read_rttm
+from onthefly_sim.labels.transcript import Transcript, Utterance, Word
+
+STEP = 2**-15
+ARRAY = {"prob": 0.5, "rooms": 1, "rt60": 0.2, "length": 4, "width": 4, "microphones": {"count": 3}}
+
+
+def export(corpus, out, settings, **options):
+    dataset = ots.SessionDataset(corpus, {"duration": 6, "speakers": [1, 3]} | settings, seed=5)
+    ots.export_sessions(dataset, out, 4, jobs=1, progress=False, **options)
+    sessions = [dataset.session(index, options.get("epoch", 0)) for index in range(4)]
+    return sessions, dataset.collate(sessions).to("cpu")
+
+
+def read(stem):
+    [path] = stem.parent.glob(f"{stem.name}.*")
+    return soundfile.read(path, dtype="float32")[0].T
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.fixture(scope="module")
+def exported(corpus, tmp_path_factory):
+    out = tmp_path_factory.mktemp("export")
+    return out, export(corpus, out, {"duration": [8, 12], "noise": {"prob": 0.5}})[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "audio_format", "tolerance"),
+    [
+        ({"duration": [3, 6], "noise": {"prob": 1}}, "wav", STEP / 2),
+        ({"sample_rate": 44_100}, "flac", STEP / 2),
+        ({"reverb": ARRAY, "noise": {"prob": 1}}, "wav", STEP / 2),
+        ({"reverb": ARRAY}, "flac", STEP / 2),
+        ({"reverb": ARRAY}, "float", 0),
+        ({"channel": {"prob": 1}, "stems": True}, "wav", 0),
+    ],
+)
+def test_exported_audio_is_streamed_audio(corpus, tmp_path, settings, audio_format, tolerance):
+    from lhotse import CutSet, validate
+
+    sessions, batch = export(corpus, tmp_path, settings, audio_format=audio_format, epoch=2)
+    cuts = CutSet.from_file(tmp_path / "lhotse/cuts.jsonl.gz").to_eager()
+    validate(cuts, read_data=True)
+    for session, audio, cut in zip(sessions, batch.audio.numpy(), cuts, strict=True):
+        audio = audio[..., : session.length]
+        assert cut.id == session.id == f"session-e2-{session.index:06d}"
+        np.testing.assert_allclose(read(tmp_path / "audio" / session.id), audio, atol=tolerance, rtol=0)
+        np.testing.assert_allclose(cut.load_audio().squeeze(), audio, atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("audio_format", ["wav", "flac"])
+@pytest.mark.parametrize("reverb", [None, ARRAY])
+def test_stems_add_up(corpus, tmp_path, audio_format, reverb):
+    loud = {"speakers": 3, "silence": 0, "overlap": 0.9, "levels": {"session_db": 0}, "reverb": reverb}
+    loud |= {"stems": True, "anechoic": True, "noise": {"prob": 1}}
+    sessions, batch = export(corpus, tmp_path, loud, audio_format=audio_format)
+    for row, session in enumerate(sessions):
+        for kind in ("anechoic", "stems"):
+            stems = [read(tmp_path / kind / session.id / str(column)) for column in range(3)]
+            np.testing.assert_allclose(stems, getattr(batch, kind)[row], atol=STEP / 2, rtol=0)
+        total = sum(stems) + read(tmp_path / "stems" / session.id / "noise")
+        np.testing.assert_allclose(total, read(tmp_path / "audio" / session.id), atol=3 * STEP, rtol=0)
+
+
+def test_a_stem_over_full_scale_is_not_clipped(corpus, tmp_path, monkeypatch):
+    mix = writer.mix_session
+    monkeypatch.setattr(writer, "mix_session", lambda *of: mix(*of) | {"stems": 100 * mix(*of)["stems"]})
+    sessions, batch = export(corpus, tmp_path, {"stems": True}, audio_format="flac")
+    assert batch.stems[0, 0].max() > 0.01
+    np.testing.assert_array_equal(read(tmp_path / "stems" / sessions[0].id / "0"), 100 * batch.stems[0, 0])
+    assert len(lines(tmp_path / "nemo/manifest.jsonl")) == 4
+
+
+def test_rttm_is_exact_and_scores_zero(exported):
+    from pyannote.database.util import load_rttm, load_uem
+    from pyannote.metrics.diarization import DiarizationErrorRate
+
+    out, sessions = exported
+    for session in sessions:
+        reference = load_rttm(out / f"rttm/{session.id}.rttm")[session.id]
+        found = [
+            [session.speakers.index(name), round(span.start * 16_000), round(span.end * 16_000)]
+            for span, _, name in reference.itertracks(yield_label=True)
+        ]
+        assert sorted(found) == sorted(session.timeline.tolist())
+        uem = load_uem(out / f"uem/{session.id}.uem")[session.id]
+        assert uem.duration() == pytest.approx(session.duration, abs=1e-7)
+        assert DiarizationErrorRate()(reference, reference, uem=uem) == 0
+        assert DiarizationErrorRate()(reference, session.to_annotation(), uem=uem) < 1e-9
+
+
+def test_seglst_scores_zero(exported):
+    import meeteval
+
+    out, sessions = exported
+    files = sorted(map(str, (out / "seglst").iterdir()))
+    for scores in (meeteval.wer.api.cpwer(files, files), meeteval.wer.api.tcpwer(files, files, collar=1)):
+        assert {name: (score.errors, score.length) for name, score in scores.items()} == {
+            session.id: (0, len(session.words)) for session in sessions
+        }
+
+
+def test_words_agree_in_ctm_lhotse_and_memory(exported):
+    from lhotse import load_manifest, validate, validate_recordings_and_supervisions
+
+    def words(supervisions):
+        items = ((one.speaker, item) for one in supervisions for item in one.alignment["word"])
+        return sorted((who, round(w.start * 16_000), round(w.end * 16_000), w.symbol) for who, w in items)
+
+    out, sessions = exported
+    supervisions = load_manifest(out / "lhotse/supervisions.jsonl.gz")
+    validate_recordings_and_supervisions(
+        load_manifest(out / "lhotse/recordings.jsonl.gz"), supervisions, True
+    )
+    for session in sessions:
+        expected = sorted(
+            (w.speaker, round(w.start * 16_000), round(w.end * 16_000), w.text) for w in session.words
+        )
+        assert words(supervisions.find(session.id)) == expected
+        rows = [line.split() for line in (out / f"ctm/{session.id}.ctm").read_text().splitlines()]
+        samples = np.rint(np.array([row[2:4] for row in rows], float).cumsum(1) * 16_000).tolist()
+        assert sorted((row[7], *span, row[4]) for row, span in zip(rows, samples, strict=True)) == expected
+        cut = session.to_cut()
+        validate(cut, read_data=True)
+        assert words(cut.supervisions) == expected
+        np.testing.assert_array_equal(cut.load_audio()[0], session.load_audio())
+
+
+def test_listings(exported):
+    out, sessions = exported
+    listed = zip(sessions, lines(out / "nemo/manifest.jsonl"), lines(out / "sessions.jsonl"), strict=True)
+    for session, nemo, about in listed:
+        assert soundfile.info(nemo["audio_filepath"]).duration == nemo["duration"]
+        assert len({who for who, *_ in read_rttm(nemo["rttm_filepath"])[session.id]}) == nemo["num_speakers"]
+        assert (about["silence"], about["snr_db"]) == (session.silence, session.snr_db)
+
+
+def test_the_saved_config_and_seed_repeat_it(exported, store, tmp_path):
+    out, _ = exported
+    seed = json.loads((out / "export.json").read_text())["seed"]
+    options = [f"--config={out}/config.yaml", f"--seed={seed}", "--sessions=1", "--first=3"]
+    assert main(["export", str(store), str(tmp_path), *options]) == 0
+    assert (tmp_path / "audio/session-000003.wav").read_bytes() == (
+        out / "audio/session-000003.wav"
+    ).read_bytes()
+
+
+def test_crops_without_speech(corpus, tmp_path):
+    sessions, _ = export(corpus, tmp_path, {"duration": 30, "crop": 0.2, "silence": 0.85, "stems": True})
+    silent = next(session for session in sessions if not session.speakers)
+    assert (tmp_path / f"rttm/{silent.id}.rttm").read_text() == ""
+    assert json.loads((tmp_path / f"seglst/{silent.id}.json").read_text()) == []
+    assert len(lines(tmp_path / "nemo/manifest.jsonl")) == 4
+
+
+def test_odd_names_and_words_stay_text(tmp_path):
+    from pyannote.database.util import load_rttm
+
+    names = (
+        "Mary Ann",
+        "Mary%20Ann",
+        "Mary_Ann",
+        '"Bo',
+        "NA",
+        "../<b>",
+        "a\nSPEAKER b",
+        "Zoë\u00a0李",
+        "007",
+    )
+    utterances = [
+        Utterance(name, at, at + 1, [Word(name, at, at + 1, 'new "york"\n5%')])
+        for at, name in enumerate(names)
+    ]
+    transcript = Transcript("talk", names, utterances)
+    path = tmp_path / "talk.rttm"
+    path.write_text(text.rttm(transcript), "utf-8")
+    tracks = load_rttm(path)["talk"].itertracks(yield_label=True)
+    assert tuple(unquote(name) for *_, name in tracks) == names
+    assert tuple(unquote(segment.speaker) for segment in read_rttm(path)["talk"]) == names
+    rows = [line.split() for line in text.ctm(transcript).splitlines()]
+    assert [(len(row), row[4], unquote(row[7])) for row in rows] == [
+        (8, 'new%20"york"%0A5%', name) for name in names
+    ]
+    assert tuple(entry["speaker"] for entry in json.loads(text.seglst(transcript))) == names
