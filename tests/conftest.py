@@ -3,6 +3,12 @@ from pathlib import Path
 
 import pytest
 
+import onthefly_sim as ots
+from onthefly_sim.store.generated import generate_store
+
+# Tests run side by side and start workers, and idle threads would spin against them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -16,3 +22,23 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs the real recordings in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    """Twenty made-up voices with exact zeros between their words."""
+    return generate_store(
+        tmp_path_factory.mktemp("stores") / "generated", speakers=20, seconds_per_speaker=90
+    )
+
+
+@pytest.fixture(scope="session")
+def corpus(store):
+    return ots.Corpus.open(store)
+
+
+@pytest.fixture(scope="session")
+def librispeech(shared_data, tmp_path_factory):
+    speech = shared_data / "speech"
+    path = tmp_path_factory.mktemp("stores") / "librispeech"
+    return ots.Corpus.open(ots.prepare(speech / "LibriSpeech", path, alignments=speech / "alignments"))

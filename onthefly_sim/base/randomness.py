@@ -2,17 +2,16 @@
 
 import enum
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 _WORD = 2**64
-# Square roots of these are independent over the rationals and far from every simple fraction,
-# so each dimension, each pair of them and each strided shard is covered evenly.
-_STEPS = [math.isqrt(5 * _WORD**2) // 2 + _WORD // 2] + [
-    math.isqrt(number * _WORD**2) for number in (2, 3, 13, 7, 11, 6)
-]
+# One irrational step per dimension. These square roots were searched for: they stay far from simple
+# fractions in pairs, and also when multiplied by the strides that ranks and workers commonly have.
+_STEPS = [math.isqrt(number * _WORD**2) for number in (5385, 18298, 24827, 3006, 6417, 22792)]
 
 
 class Purpose(enum.IntEnum):
@@ -71,7 +70,7 @@ def _shifts(seed: int, epoch: int) -> list[int]:
     return Key(seed, epoch, 0).stream(Purpose.EVEN).bit_generator.random_raw(len(_STEPS)).tolist()
 
 
-def pick(weights: list[float], point: float) -> int:
+def pick(weights: Sequence[float], point: float) -> int:
     """The index that a `point` in [0, 1) selects among `weights`."""
     remaining = point * sum(weights)
     for index, weight in enumerate(weights):

@@ -9,7 +9,7 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, Literal, TypeVar
 
@@ -30,6 +30,10 @@ class Settings:
     Nested settings may be given as dicts, tuples as lists or one item, and paths as `Path`.
     A field with `metadata={"parse": function}` is converted by that function instead.
     """
+
+    def __new__(cls: type[S], *_: Any, **values: Any) -> S:
+        cls._refuse_unknown(values)
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -56,16 +60,20 @@ class Settings:
         """Build from plain values, refusing keys that nothing would read."""
         if not isinstance(values, Mapping):
             raise ConfigError(f"expected keys and values, got {values!r}")
-        fields = {field.name: field for field in dataclasses.fields(cls)}
-        for key in values:
-            if key not in fields:
-                close = difflib.get_close_matches(str(key).lower(), fields, n=1)
-                remedy = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(fields)}"
-                raise ConfigError(f"unknown key {key!r}; {remedy}")
-        for name, field in fields.items():
-            if name not in values and field.default is field.default_factory is dataclasses.MISSING:
-                raise ConfigError(f"the key {name!r} is missing; add it")
+        cls._refuse_unknown(values)
+        for field in dataclasses.fields(cls):
+            if field.name not in values and field.default is field.default_factory is dataclasses.MISSING:
+                raise ConfigError(f"the key {field.name!r} is missing; add it")
         return cls(**values)
+
+    @classmethod
+    def _refuse_unknown(cls, keys: Iterable[Any]) -> None:
+        known = [field.name for field in dataclasses.fields(cls)]
+        for key in keys:
+            if key not in known:
+                close = difflib.get_close_matches(str(key).lower(), known, n=1)
+                remedy = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(known)}"
+                raise ConfigError(f"unknown key {key!r}; {remedy}")
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that `from_dict` turns back into equal settings."""

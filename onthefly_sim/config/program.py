@@ -30,6 +30,7 @@ class Choice(NamedTuple):
     share: float = 0.0
 
 
+@dataclass(frozen=True)
 class Blend:
     """Each session follows one of several configs, drawn by weight.
 
@@ -37,19 +38,20 @@ class Blend:
         >>> blend = Blend([Config.preset("ami"), Config.preset("callhome")], weights=[3, 1])
     """
 
-    def __init__(self, configs: Sequence[Program], weights: Sequence[float] | None = None) -> None:
-        self.parts = [as_program(config) for config in configs]
-        self.weights = list(convert([1] * len(configs) if weights is None else weights, tuple[float, ...]))
-        if len(self.weights) != len(self.parts) or min(self.weights, default=0) < 0 or not any(self.weights):
+    parts: Sequence[Program]
+    weights: Sequence[float] = ()
+
+    def __post_init__(self) -> None:
+        weights = convert(self.weights, tuple[float, ...]) or (1.0,) * len(self.parts)
+        if len(weights) != len(self.parts) or min(weights, default=0) < 0 or not any(weights):
             raise ConfigError(
-                f"weights: got {weights}; give one for each config, none negative and not all 0"
+                f"weights: got {self.weights}; give one for each config, none negative, not all 0"
             )
+        object.__setattr__(self, "parts", [as_program(part) for part in self.parts])
+        object.__setattr__(self, "weights", weights)
 
     def choose(self, position: Position, rng: np.random.Generator) -> Choice:
         return choose(self.parts[pick(self.weights, rng.random())], position, rng)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"blend": [part.to_dict() for part in self.parts], "weights": self.weights}
 
 
 @dataclass(frozen=True)
@@ -99,10 +101,6 @@ class Curriculum:
         is_later = rng.random() < share
         first, second = (choose(part, position, rng).config for part in parts[later - 1 : later + 1])
         return Choice(second, first, 1 - share) if is_later else Choice(first, second, share)
-
-    def to_dict(self) -> dict[str, Any]:
-        stages = {at: part.to_dict() for at, part in self.stages.items()}
-        return {"stages": stages, "sessions_per_step": self.sessions_per_step, "change": self.change}
 
 
 Program = Config | Blend | Curriculum

@@ -37,7 +37,7 @@ def mix(
     onto = onto or {}
     batch, _, samples = packed.shape
     signals = {}
-    with torch.autocast(source.device.type, enabled=False), torch.no_grad():
+    with torch.autocast("cuda" if source.is_cuda else "cpu", enabled=False), torch.no_grad():
         voices = packed.resampling.apply(source) if packed.resampling else source
         if packed.anechoic:
             signals["anechoic"] = packed.anechoic.add(voices, onto.get("anechoic"))
@@ -79,8 +79,10 @@ def _noise_power(noises: Noises, speech: torch.Tensor) -> torch.Tensor:
 
 
 def _block_energies(signal: torch.Tensor) -> torch.Tensor:
-    """float32 [batch, blocks] from [batch, channels, samples]."""
-    return torch.linalg.vector_norm(signal.unfold(2, ENERGY_BLOCK, ENERGY_BLOCK), dim=3).square_().sum(1)
+    """float32 [batch, blocks] from [batch, channels, samples]. The last block is the rest, if any."""
+    whole = signal.shape[2] // ENERGY_BLOCK * ENERGY_BLOCK
+    parts = signal[..., :whole].unflatten(2, (-1, ENERGY_BLOCK)), signal[..., None, whole:]
+    return torch.cat([torch.linalg.vector_norm(part, dim=3) for part in parts], dim=2).square_().sum(1)
 
 
 def _limit_peak(signals: Mapping[str, torch.Tensor], batch: int) -> None:

@@ -158,7 +158,7 @@ def _pack_noise(
     if not any(session.noise for session in sessions):
         return None
     router = Router(len(sessions) * channels, 1, row, portable)
-    edges = np.arange(row // ENERGY_BLOCK + 1) * ENERGY_BLOCK
+    edges = np.arange(row // ENERGY_BLOCK + 2) * ENERGY_BLOCK
     activity = np.zeros((len(sessions), len(edges) - 1, 1), np.float32)
     assumed_power, noise_to_speech, samples = np.zeros((3, len(sessions)), np.float32)
     for number, session in enumerate(sessions):

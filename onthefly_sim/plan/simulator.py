@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from dataclasses import MISSING, Field, fields, is_dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -61,8 +62,8 @@ class Simulator:
         self.configs = configs_in(self.program)
         self.config = self.configs[0]
         self.width = max(config.width for config in self.configs)
-        self._planners = {config: Planner(corpus, config) for config in self.configs} if corpus else {}
-        self.channels = max((planner.channels for planner in self._planners.values()), default=1)
+        self.planners = {config: Planner(corpus, config) for config in self.configs} if corpus else {}
+        self.channels = max((planner.channels for planner in self.planners.values()), default=1)
         self._check()
 
     def _check(self) -> None:
@@ -71,7 +72,7 @@ class Simulator:
                 raise ConfigError(
                     f"{name}: configs that share batches must agree, got {values}; use one value"
                 )
-        if any(planner.channels != self.channels for planner in self._planners.values()):
+        if any(planner.channels != self.channels for planner in self.planners.values()):
             raise ConfigError("reverb: configs that share batches need the same number of microphones")
         wants_real = not self.corpus or any(config.real_share for config in self.configs)
         if wants_real != (self.real is not None):
@@ -83,7 +84,7 @@ class Simulator:
                 "real recordings have no stems and one channel; turn off stems, anechoic and arrays"
             )
         # What would fail in a worker fails here, and the kernels are compiled once, before workers start.
-        for config, planner in self._planners.items():
+        for config, planner in self.planners.items():
             key = Key(self.seed, 0, 0)
             planner.plan(key, Goals.draw(config, key))
 
@@ -99,15 +100,15 @@ class Simulator:
     @property
     def tapes(self) -> list[Tape]:
         """The audio that simulated sessions play."""
-        noise = [tape for planner in self._planners.values() if planner.noise for tape in planner.noise.tapes]
+        noise = [tape for planner in self.planners.values() if planner.noise for tape in planner.noise.tapes]
         return [*(store.tape for store in (self.corpus.stores if self.corpus else ())), *noise]
 
     def fingerprints(self) -> dict[str, str]:
         """What decides the sessions, by content and not by location."""
-        banks = [[bank and bank.fingerprint for bank in (p.rooms, p.noise)] for p in self._planners.values()]
+        banks = [[bank and bank.fingerprint for bank in (p.rooms, p.noise)] for p in self.planners.values()]
         return {
             "corpus": digest([source and source.fingerprint for source in (self.corpus, self.real)]),
-            "config": digest([_without_paths(self.program.to_dict()), banks]),
+            "config": digest([_choices(self.program), banks]),
             "seed": str(self.seed),
         }
 
@@ -118,7 +119,7 @@ class Simulator:
         if toward is not None:
             goals = goals.toward(Goals.draw(toward, key), share)
         if self.corpus and key.even[Dimension.REAL] >= config.real_share:
-            return self._planners[config].plan(key, goals)
+            return self.planners[config].plan(key, goals)
         return self._crop_real(key, goals.crop or goals.duration)
 
     def _choose(self, key: Key) -> Choice:
@@ -157,7 +158,20 @@ def whole_number(name: str, value: object, least: int) -> int:
     return int(index())
 
 
-def _without_paths(value: object) -> object:
+def _choices(value: Any) -> Any:
+    """What the user chose: without paths, so that data may move, and without defaults, so that a
+    setting added in a later version leaves old checkpoints valid."""
+    if is_dataclass(value):
+        chosen = {
+            field.name: _choices(getattr(value, field.name))
+            for field in fields(value)
+            if field.name != "source" and _choices(getattr(value, field.name)) != _choices(_default(field))
+        }
+        return [getattr(value, "name", ""), chosen]
     if isinstance(value, dict):
-        return {str(key): _without_paths(item) for key, item in value.items() if key != "source"}
-    return [_without_paths(item) for item in value] if isinstance(value, list) else value
+        return {str(key): _choices(item) for key, item in value.items()}
+    return [_choices(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _default(field: Field[Any]) -> Any:
+    return field.default if field.default_factory is MISSING else field.default_factory()

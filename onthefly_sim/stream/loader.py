@@ -77,7 +77,9 @@ class SessionLoader:
 
     def close(self) -> None:
         """Let persistent workers go. A later pass starts new ones."""
-        self._workers = None
+        if self._workers is not None:
+            self._workers.close()
+            self._workers, self._pass_number = None, self._pass_number + 1
 
     def __len__(self) -> int:
         """Batches in an epoch; the same on every rank."""
@@ -87,25 +89,38 @@ class SessionLoader:
         return True
 
     def __iter__(self) -> Iterator[Any]:
+        # A pass begins with its first batch, because Lightning makes iterators that it never uses.
         trainer, rank = lightning.calling_trainer(), current_rank()
         self._choose_position(trainer)
-        self._pass_number += 1
+        self._pass_number = pass_number = self._pass_number + 1
+        if self._is_restored and trainer and trainer.training and lightning.is_epoch_over(trainer):
+            # Resumed with max_steps, Lightning would tack one more batch onto the finished epoch.
+            return
         device = self.device or (trainer.strategy.root_device if trainer else None)
         device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        jobs = self._jobs(self._epoch, self._given, rank, device)
+        for batch in self._batches(self._jobs(self._epoch, self._given, rank, device), device):
+            self._given += self.batch_size * rank.world_size
+            self._is_restored = False
+            yield batch.to(self.device) if self.device else batch
+            if pass_number != self._pass_number:
+                raise RuntimeError("this SessionLoader was closed or began a newer pass; iterate anew")
+        self._is_restored = False
+
+    def _batches(self, jobs: Iterator[Job], device: torch.device) -> Iterator[Batch]:
         if not self.num_workers:
-            batches: Iterator[Batch] = (make_batch(self.dataset, job) for job in jobs)
-        else:
-            workers = self._workers or Workers(
-                self.dataset,
-                self.num_workers,
-                persistent_workers=self._is_persistent,
-                pin_memory=self._pin_memory and device.type == "cuda",
-                **self._options,
+            yield from (make_batch(self.dataset, job) for job in jobs)
+            return
+        if self._workers is None or not self._is_persistent:
+            pin_memory = self._pin_memory and device.type == "cuda"
+            self._workers = Workers(
+                self, self.dataset, self.num_workers, pin_memory=pin_memory, **self._options
             )
-            self._workers = workers if self._is_persistent else None
-            batches = workers.run(jobs)
-        return self._deliver(batches, self._pass_number, rank)
+        workers = self._workers
+        try:
+            yield from workers.run(jobs)
+        finally:
+            if not self._is_persistent:
+                workers.close()
 
     def _choose_position(self, trainer: Any) -> None:
         pinned = self._pinned_epoch if self._pinned_epoch is not None else self.dataset.pinned_epoch
@@ -134,16 +149,6 @@ class SessionLoader:
         for start in range(first, total, step) if total else itertools.count(first, step):
             own = start + rank.number * self.batch_size
             yield Job(epoch, range(own, own + self.batch_size), device)
-
-    def _deliver(self, batches: Iterator[Batch], pass_number: int, rank: Rank) -> Iterator[Any]:
-        while pass_number == self._pass_number:
-            if (batch := next(batches, None)) is None:
-                self._is_restored = False
-                return
-            self._given += self.batch_size * rank.world_size
-            self._is_restored = False
-            yield batch.to(self.device) if self.device else batch
-        raise RuntimeError("a newer pass over this SessionLoader has begun; use one loader for each stream")
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch given, in plain values. It is the same on every rank."""

@@ -5,6 +5,8 @@ The workers know no position of their own, so their number and their lifetime ch
 
 from __future__ import annotations
 
+import os
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -51,30 +53,42 @@ def _unchanged(value: Any) -> Any:
 
 
 class Workers:
-    """A pool of DataLoader workers. `options` are the DataLoader's."""
+    """A pool of DataLoader workers with these `options`, alive until `close` or as long as `owner`."""
 
     def __init__(
-        self, dataset: SessionDataset, num_workers: int, prefetch_factor: int, **options: Any
+        self, owner: object, dataset: SessionDataset, num_workers: int, prefetch_factor: int, **options: Any
     ) -> None:
         self._jobs = _Jobs()
-        # The DataLoader hands out one more job before it returns a batch, hence the spare slot.
-        self._maker = _Maker(dataset, slots=num_workers * prefetch_factor + 1)
-        self._loader = DataLoader(
-            self._maker,
+        self._items: Iterator[Any] = iter(())
+        self._loader: Iterable[Any] = DataLoader(
+            # The DataLoader hands out one more job before it returns a batch, hence the spare slot.
+            _Maker(dataset, slots=num_workers * prefetch_factor + 1),
             batch_size=None,
             sampler=self._jobs,
             collate_fn=_unchanged,
             num_workers=num_workers,
             prefetch_factor=prefetch_factor,
+            persistent_workers=True,
             # Without one of its own, each pass would draw from the random state of the model's dropout.
             generator=torch.Generator(),
             **options,
         )
+        # This also keeps the DataLoader out of garbage cycles, in which it waits 5 s for each worker to end.
+        self.close = weakref.finalize(owner, self._release, os.getpid())
 
     def run(self, jobs: Iterable[Job]) -> Iterator[Batch]:
-        """Start on `jobs` now, and give their batches in order."""
+        """The batches of `jobs`, in order."""
         self._jobs.jobs = jobs
-        return map(self._received, iter(self._loader))
+        self._items = iter(self._loader)
+        while (item := next(self._items, None)) is not None:
+            yield item.collect() if isinstance(item, mailbox.Parcel) else item
 
-    def _received(self, item: Any) -> Batch:
-        return item.collect() if isinstance(item, mailbox.Parcel) else item
+    def _release(self, parent: int) -> None:
+        if os.getpid() == parent:
+            self._items, self._loader = iter(()), ()
+        else:
+            # A forked copy that ended the DataLoader would stop its parent's workers.
+            _INHERITED.append(self)
+
+
+_INHERITED: list[Workers] = []

@@ -1,0 +1,113 @@
+"""Checks the GPU against the CPU and times it, on a generated store. Needs no audio or room library."""
+
+import argparse
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import onthefly_sim as ots
+from onthefly_sim.acoustics.reverb import Reverb, bank_from_arrays
+from onthefly_sim.store.generated import generate_store
+
+TIMED = ots.Config(duration=90, speakers=4, noise={"prob": 1})
+CHECKED = ots.Config(
+    duration=[8, 12],
+    speed=[0.9, 1, 1.1],
+    noise={"prob": 0.7},
+    channel={"prob": 0.3, "codec": None},
+    stems=True,
+    anechoic=True,
+)
+
+
+def gpu_dataset(
+    corpus: ots.Corpus, config: ots.Config, sessions: int | None = None, resident: bool = False
+) -> ots.SessionDataset:
+    """A dataset with reverb on every session, from decaying noise as long as the default rooms' responses."""
+    rng, responses = np.random.default_rng(0), []
+    for rt60 in np.linspace(*Reverb().rt60, 64):
+        seconds = np.arange(round(rt60 * 16000)) / 16000
+        responses.append(0.05 * rng.normal(size=len(seconds)) * 10 ** (-3 * seconds / rt60) + (seconds == 0))
+    dataset = ots.SessionDataset(corpus, config, sessions_per_epoch=sessions, resident=resident)
+    dataset.simulator.planners[config].rooms = bank_from_arrays(responses, 16000, config.max_speakers)
+    return dataset
+
+
+def check_against_cpu(corpus: ots.Corpus, device: torch.device) -> float:
+    """The largest difference in any signal, in deterministic mode and under autocast. A host sync raises."""
+    worst = 0.0
+    for resident in (False, True):
+        dataset = gpu_dataset(corpus, CHECKED, resident=resident)
+        sessions = [dataset.session(index) for index in range(8)]
+        expected = dataset.collate(sessions, "cpu")
+        dataset.collate(sessions, "cuda").to(device)  # Loads the resident audio, which does wait.
+        torch.use_deterministic_algorithms(True)
+        try:
+            if device.type == "cuda":
+                torch.cuda.set_sync_debug_mode("error")
+            with torch.autocast(device.type):
+                batch = dataset.collate(sessions, "cuda").to(device)
+        finally:
+            torch.use_deterministic_algorithms(False)
+            if device.type == "cuda":
+                torch.cuda.set_sync_debug_mode("default")
+        for name in ("audio", "stems", "noise", "anechoic", "targets"):
+            worst = max(worst, float((getattr(batch, name).cpu() - getattr(expected, name)).abs().max()))
+    return worst
+
+
+def time_mixing(corpus: ots.Corpus, resident: bool) -> float:
+    """Median milliseconds from a packed, pinned batch of 32 sessions to its audio, transfer included."""
+    dataset, times = gpu_dataset(corpus, TIMED, resident=resident), []
+    for first in range(0, 32 * 40, 32):
+        batch = dataset.collate(
+            [dataset.session(index) for index in range(first, first + 32)], "cuda"
+        ).pin_memory()
+        began = time.perf_counter()
+        batch.to("cuda")
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - began)
+    return 1000 * float(np.median(times))
+
+
+def time_stream(corpus: ots.Corpus, resident: bool, workers: int, hours: float) -> float:
+    """Seconds to deliver `hours` of fresh sessions on the GPU with their targets, worker start included."""
+    dataset = gpu_dataset(corpus, TIMED, round(hours * 3600 / 90), resident)
+    began = time.perf_counter()
+    for _ in ots.SessionLoader(dataset, 32, workers, "cuda"):
+        pass
+    torch.cuda.synchronize()
+    return time.perf_counter() - began
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hours", type=float, default=1000)
+    parser.add_argument("--workers", type=int, default=max(1, (os.cpu_count() or 1) - 2))
+    args = parser.parse_args()
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = ots.Corpus.open(generate_store(Path(folder) / "store", speakers=64, seconds_per_speaker=120))
+        name = (
+            torch.cuda.get_device_name()
+            if device.type == "cuda"
+            else "No GPU: its code runs on the CPU, untimed"
+        )
+        print(f"{name}; torch {torch.__version__}")
+        difference = check_against_cpu(corpus, device)
+        print(f"largest difference from the CPU: {difference:.1e}")
+        if difference > 1e-4:
+            raise SystemExit("that is over 1e-4")
+        for resident in (False, True) if device.type == "cuda" else ():
+            print(f"resident={resident}: 32 sessions of 90 s mixed in {time_mixing(corpus, resident):.2f} ms")
+            seconds = time_stream(corpus, resident, args.workers, args.hours)
+            print(f"resident={resident}: {args.hours:g} h on {args.workers} workers in {seconds:.1f} s")
+
+
+if __name__ == "__main__":
+    main()

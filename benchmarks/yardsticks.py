@@ -1,0 +1,32 @@
+"""Two speeds that need no peer, in audio seconds per CPU second, to compare machines by."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+
+def rate(work: Callable[[], float], seconds: float = 0.3) -> float:
+    """Audio seconds, as `work` returns them, per CPU second of this process, over about `seconds`."""
+    audio, began = 0.0, time.process_time()
+    while (spent := time.process_time() - began) < seconds or not audio:
+        audio += work()
+    return audio / spent
+
+
+def flac_reader(folder: Path) -> Callable[[], float]:
+    """Work that reads some of the folder's FLAC files whole, as int16."""
+    import soundfile
+
+    files = sorted(folder.rglob("*.flac"))
+    files = files[:: max(1, len(files) // 60)]
+    return lambda: sum(
+        len(audio) / hertz for audio, hertz in (soundfile.read(file, dtype="int16") for file in files)
+    )
+
+
+def fft_round_trip() -> Callable[[], float]:
+    """Work that takes float32 [8, 16384] through rfft and irfft, counted as 16 kHz audio."""
+    signal = torch.randn(8, 16384)
+    return lambda: torch.fft.irfft(torch.fft.rfft(signal)).numel() / 16000

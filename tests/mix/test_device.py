@@ -1,0 +1,79 @@
+"""The GPU's half of collate. Without a GPU its calls are traced on tensors that hold no data."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import onthefly_sim as ots
+from benchmarks.gpu import check_against_cpu, gpu_dataset
+from onthefly_sim.mix.mixer import mix
+from onthefly_sim.stream.bundle import Bundle
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+class Calls(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names, self.fft_shapes = [], set()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if not function.is_view:
+            self.names.append(str(function))
+        if "_fft_" in str(function):
+            self.fft_shapes.add((str(function), args[0].shape))
+        return function(*args, **kwargs or {})
+
+
+def trace(dataset, indices, calls):
+    """Mix on the meta device, where reading a value back or mixing in a CPU tensor raises."""
+    bundle = dataset.collate([dataset.session(index) for index in indices], "cuda")._sound
+    packed = Bundle(bundle.layout, bundle.buffer.to("meta")).open()
+    with calls:
+        return mix(packed, packed.source)
+
+
+def test_the_calls_do_not_grow_with_the_batch_or_its_turns_and_read_nothing_back(corpus):
+    settings = {
+        "speed": [0.9, 1.1],
+        "noise": {"prob": 1},
+        "channel": {"prob": 1},
+        "stems": True,
+        "anechoic": True,
+    }
+    counts = []
+    for duration, size in [(10, 4), (10, 4), (60, 16)]:
+        calls = Calls()
+        signals = trace(gpu_dataset(corpus, ots.Config(duration=duration, **settings)), range(size), calls)
+        assert signals["stems"].shape == (size, 4, duration * 16000)
+        counts.append(len(calls.names))
+    # The first batch also uploads two constant tables.
+    assert counts[1] == counts[2]
+
+
+def test_fft_shapes_repeat_between_batches(corpus):
+    dataset, calls = gpu_dataset(corpus, ots.Config(duration=30)), Calls()
+    for first in range(0, 30 * 16, 16):
+        trace(dataset, range(first, first + 16), calls)
+    assert len(calls.fft_shapes) <= 12
+
+
+@needs_gpu
+def test_cuda_agrees_with_the_cpu_in_deterministic_mode_under_autocast_without_a_sync(corpus):
+    assert check_against_cpu(corpus, torch.device("cuda")) < 1e-4
+
+
+def test_the_gpu_check_itself_passes_on_the_cpu(corpus):
+    assert 0 < check_against_cpu(corpus, torch.device("cpu")) < 1e-4
+
+
+@needs_gpu
+@pytest.mark.parametrize("resident", [False, True])
+def test_workers_deliver_on_cuda(corpus, resident):
+    dataset = gpu_dataset(corpus, ots.Config(duration=10, noise={"prob": 1}), 24, resident)
+    for on_gpu, on_cpu in zip(
+        *(ots.SessionLoader(dataset, 4, 2, device) for device in ("cuda", "cpu")), strict=True
+    ):
+        assert on_gpu.audio.is_cuda
+        assert torch.equal(on_gpu.targets.cpu(), on_cpu.targets)
+        torch.testing.assert_close(on_gpu.audio.cpu(), on_cpu.audio, atol=1e-4, rtol=0)
