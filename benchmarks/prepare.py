@@ -31,7 +31,7 @@ def flac_yardstick(files: list[Path]) -> float:
 
 
 def run_prepare(*arguments: object) -> tuple[float, float, float, float]:
-    """CPU seconds, the kernel's part of them, wall seconds and peak megabytes of the whole command, start-up included."""
+    """CPU, kernel and wall seconds, and peak megabytes, of the whole command with its start-up."""
     command = [sys.executable, "-m", "onthefly_sim", "prepare", "--no-progress", *map(str, arguments)]
     start = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
@@ -75,7 +75,7 @@ def time_prepare(title: str, files: list[Path], hours: float, *arguments: object
         speed, yardstick = hours * 3600 / cpu, sorted(yardsticks)[len(runs) // 2]
         print(
             f"{title}, {hours:.1f} h, {'one thread' if jobs else 'all cores'}: {speed:,.0f}x per core = "
-            f"{speed / yardstick:.2f} FLAC yardsticks of {yardstick:,.0f}x; {kernel / cpu:.0%} in the kernel; "
+            f"{speed / yardstick:.2f} FLAC yardsticks of {yardstick:,.0f}x; {kernel / cpu:.0%} kernel; "
             f"{wall:.1f} s wall; {megabytes:.0f} MB"
         )
 
