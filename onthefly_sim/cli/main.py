@@ -14,6 +14,8 @@ COMMANDS = {
     "prepare": "turn aligned speech into a store",
     "align": "find word times for audio that has transcripts",
     "info": "summarise or verify a store",
+    "fit": "learn a config from the turn-taking in RTTM files",
+    "stats": "compare sessions with what was asked, and with real conversations",
     "export": "write sessions as audio, RTTM, transcripts and manifests",
     "preview": "show sessions in a page with players, or in a picture",
 }

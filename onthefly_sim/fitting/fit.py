@@ -22,8 +22,9 @@ from onthefly_sim.fitting.labels import (
     read_conversations,
 )
 from onthefly_sim.fitting.mixture import fit_mixture
+from onthefly_sim.fitting.stats import Sample
 from onthefly_sim.fitting.steps import steps_in
-from onthefly_sim.fitting.windows import Window, cut_windows, window_seconds
+from onthefly_sim.fitting.windows import cut_windows, window_seconds
 
 Model = Literal["fitted", "markov"]
 
@@ -49,7 +50,7 @@ def fit(
 
 def fit_conversations(
     conversations: Sequence[Conversation], window: float | None, model: Model
-) -> tuple[Config, list[Window]]:
+) -> tuple[Config, Sample]:
     """The config, and the windows that it was fitted to."""
     convert(model, Model)
     seconds, bridge = window_seconds(conversations, window), _fit_bridge(conversations)
@@ -60,8 +61,9 @@ def fit_conversations(
     turns = sum(len(one.timeline) for one in windows)
     if len(windows) < LEAST_WINDOWS or turns < LEAST_TURNS:
         raise DataError(
-            f"too little data to fit: {len(windows)} windows of {seconds:g} s with {turns} turns, where at least "
-            f"{LEAST_WINDOWS} windows and {LEAST_TURNS} turns are needed; add recordings, or use a shorter window"
+            f"too little data to fit: {len(windows)} windows of {seconds:g} s with {turns} turns, where "
+            f"{LEAST_WINDOWS} windows and {LEAST_TURNS} turns are the least; add recordings, or use a "
+            "shorter window"
         )
     most = min(MOST_SPEAKERS, int(seconds / LEAST_SECONDS_PER_SPEAKER))
     speakers = np.minimum([len(one.shares) for one in windows], most)
@@ -74,7 +76,7 @@ def fit_conversations(
         )
     else:
         values.update(silence=None, overlap=None, turns=fit_mixture(windows, speakers, steps))
-    return Config(**values), windows
+    return Config(**values), Sample(conversations, windows)
 
 
 def _fit_bridge(conversations: Sequence[Conversation]) -> float:

@@ -87,7 +87,12 @@ def bridged(timeline: np.ndarray, bridge: int) -> np.ndarray:
     rows, gaps = own_gaps(timeline)
     joined = rows[np.r_[True, gaps >= bridge]]
     joined[:, 2] = rows[np.r_[gaps >= bridge, True], 2]
-    return joined[np.lexsort((-joined[:, 2], joined[:, 1]))]
+    return in_order(joined)
+
+
+def in_order(timeline: np.ndarray) -> np.ndarray:
+    """By start, and then longest first."""
+    return timeline[np.lexsort((-timeline[:, 2], timeline[:, 1]))]
 
 
 def _from_lhotse(labels: Labels) -> tuple[dict[str, list[Segment]], dict[str, list[tuple[float, float]]]]:

@@ -15,14 +15,14 @@ from onthefly_sim.fitting.windows import Window
 from onthefly_sim.turns.fitted import Fitted
 from onthefly_sim.turns.kinds import WAITS_FOR, Kind
 from onthefly_sim.turns.profile import OVERLAP, SHARES, Profile
-from onthefly_sim.turns.spread import OUTERMOST_SCORE, Spread
+from onthefly_sim.turns.spread import NOTHING, OUTERMOST_SCORE, Spread
 from onthefly_sim.turns.transitions import HOLD, NAMES, ROWS, SWITCH
 
 # More kinds would describe the recordings rather than their domain, and make the config long.
 WINDOWS_PER_KIND = 30
-MOST_KINDS = 12
-QUANTILES = 11
-EMPHASIS = np.array([1, 1, 1, 0.5, 1, 1, 0.5, 0.5, 0.5, 0.5, 1])
+MOST_KINDS = 10
+QUANTILES, FEW_QUANTILES, FEW_VALUES = 11, 5, 10
+EMPHASIS = np.array([1, 1, 1, 0.5, 0.3, 0.3, 1, 1, 0.5, 0.5, 0.5, 0.5, 1])
 PRIOR_WINDOWS = 10
 # A kind's durations are topped up with this many of the whole domain's, for what it has seldom seen.
 PRIOR_STEPS = 3.0
@@ -55,6 +55,7 @@ def fit_mixture(windows: Sequence[Window], speakers: np.ndarray, steps: np.ndarr
         {
             "transitions": domain_transitions(steps),
             "shares": shares,
+            "window": windows[0].seconds,
             "resolution": _resolution(steps["turn"]),
             "kinds": kinds,
         }
@@ -71,10 +72,11 @@ def _resolution(seconds: np.ndarray) -> float:
 
 
 def _group(profiles: np.ndarray, speakers: np.ndarray) -> list[np.ndarray]:
-    """The numbers of the windows of each kind. Monologues have kinds of their own."""
+    """The numbers of the windows of each kind. Monologues, and talk without overlap, are kept apart."""
     features = np.column_stack([profiles, speakers])
     total, groups = min(len(profiles) / WINDOWS_PER_KIND, MOST_KINDS), []
-    for members in (np.flatnonzero(speakers == 1), np.flatnonzero(speakers > 1)):
+    has_overlap = profiles[:, OVERLAP] > 0
+    for members in map(np.flatnonzero, (speakers == 1, (speakers > 1) & ~has_overlap, has_overlap)):
         if len(members):
             scores = _normal_scores(features[members]) * EMPHASIS
             count = max(1, round(total * len(members) / len(profiles)))
@@ -109,7 +111,11 @@ def _describe(
         if not chosen.any():
             return Spread((UNSEEN_SECONDS,))
         weights = steps["weight"][chosen]
-        return _spread(steps[field][chosen], weights * (is_own[chosen] + PRIOR_STEPS / weights.sum()))
+        return _spread(
+            steps[field][chosen],
+            weights * (is_own[chosen] + PRIOR_STEPS / weights.sum()),
+            is_own[chosen].sum(),
+        )
 
     waits_for = np.maximum(steps["next"], SWITCH)
     last = np.where(steps["last"] < 0, HOLD, steps["last"])
@@ -117,7 +123,7 @@ def _describe(
         {
             "windows": dict(sorted(Counter(speakers.tolist()).items())),
             "profile": {
-                name: _spread_with_mean(values, 1.0 if name in SHARES else np.inf)
+                name: _spread_with_mean(values, 1.0 if name in SHARES else 1e6)
                 for name, values in zip(Profile._fields, profiles.T, strict=True)
             },
             "correlations": [row[:at] for at, row in enumerate(correlations) if at],
@@ -134,29 +140,31 @@ def _describe(
     )
 
 
-def _spread(values: np.ndarray, weights: np.ndarray) -> Spread:
+def _spread(values: np.ndarray, weights: np.ndarray, observed: int) -> Spread:
     is_positive = values > 1e-6
     if not is_positive.any():
-        return Spread((1.0,), 1.0)
+        return NOTHING
     zero = weights[~is_positive].sum() / weights.sum()
     order = np.argsort(values[is_positive], kind="stable")
     values, weights = values[is_positive][order], weights[is_positive][order]
-    levels = ndtr(np.linspace(-OUTERMOST_SCORE, OUTERMOST_SCORE, QUANTILES))
+    levels = ndtr(
+        np.linspace(-OUTERMOST_SCORE, OUTERMOST_SCORE, FEW_QUANTILES if observed < FEW_VALUES else QUANTILES)
+    )
     quantiles = np.interp(levels, (weights.cumsum() - weights / 2) / weights.sum(), values)
     return Spread(_shortened(quantiles), round(zero, 3))
 
 
 def _spread_with_mean(values: np.ndarray, most: float) -> Spread:
     """Joining quantiles by lines shifts the mean a little, so they are scaled to restore it."""
-    spread = _spread(values, np.ones(len(values)))
+    spread = _spread(values, np.ones(len(values)), len(values))
     if not spread.table.any():
         return spread
     scaled = np.array(spread.quantiles) * values.mean() / spread.table.mean()
-    return Spread(_shortened(np.minimum(scaled, most)), spread.zero)
+    return Spread(_shortened(scaled, most), spread.zero)
 
 
-def _shortened(quantiles: np.ndarray) -> tuple[float, ...]:
-    short = tuple(map(_short, np.minimum(quantiles, 1e6)))
+def _shortened(quantiles: np.ndarray, most: float = 1e6) -> tuple[float, ...]:
+    short = tuple(map(_short, np.clip(quantiles, 1e-6, most)))
     return short[:1] if short[0] == short[-1] else short
 
 

@@ -27,7 +27,7 @@ STEP = np.dtype(
 
 def steps_in(windows: Sequence[Window], conversations: Sequence[Conversation]) -> np.ndarray:
     """The steps that reach into each window, at their whole lengths."""
-    found, source = [], -1
+    found, source = [np.zeros(0, STEP)], -1
     for number, window in enumerate(windows):
         if window.source != source:
             source = window.source
@@ -70,9 +70,14 @@ def count_transitions(steps: np.ndarray) -> np.ndarray:
     return np.bincount(cells, known["weight"], len(NAMES) ** 2).reshape(len(NAMES), -1)
 
 
+def with_company(steps: np.ndarray) -> np.ndarray:
+    """`steps` without those of monologues, which can only hold, unless there are no others."""
+    return steps[steps["has_company"]] if steps["has_company"].any() else steps
+
+
 def domain_transitions(steps: np.ndarray) -> list[list[float]]:
-    """The chance of each transition after each. Monologues, which can only hold, count where all are."""
-    counts = count_transitions(steps[steps["has_company"]] if steps["has_company"].any() else steps)
+    """The chance of each transition after each."""
+    counts = count_transitions(with_company(steps))
     overall = counts.sum(0) + 1e-9
     counts = counts + overall / overall.sum()
     return (counts / counts.sum(1, keepdims=True)).round(3).tolist()

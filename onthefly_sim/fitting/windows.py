@@ -59,7 +59,7 @@ class Window:
         heard, speakers = np.unique(self.timeline[:, 0], return_inverse=True)
         turns = np.column_stack([speakers, (self.timeline[:, 1:] - self.start) / TICKS])
         found = np.empty(len(Profile._fields))
-        measure(turns, 0.0, self.seconds, found, np.empty(len(heard)))
+        measure(turns, 0.0, self.seconds, (0.0, 0.0), found, np.empty(len(heard)))
         return Profile._make(found.tolist())
 
 

@@ -28,11 +28,12 @@ from onthefly_sim.turns.transitions import (
 # How many observations of the whole domain's transitions are added to each row of a kind's own.
 PRIOR_COUNT = 2.0
 # Longer sessions are searched in parts of about this many steps.
-STEPS_PER_PART = 100
+STEPS_PER_PART = 120
+RUN_UP_STEPS = 6
 # Closing a smaller miss would take a pause or an overlap of a few milliseconds, which people never make.
 OVERLAP_LEEWAY = 0.0015
 LEAST_SPEECH_SECONDS = 0.25
-SHARE_TOLERANCE = 0.1
+SHARE_TOLERANCE = 0.2
 MOST_RATIO = 0.999
 SILENCE_BANDS = 64
 
@@ -52,6 +53,7 @@ class Fitted(TurnModel):
     Attributes:
         transitions: Of the whole domain. They fill in for those that a kind has seldom seen.
         shares: By speaker count, the mean shares of the talk, largest first.
+        window: Seconds of the windows that were measured.
         resolution: Seconds between the instants that the labels use. Lengths are multiples of it.
         kinds: See `Kind`.
     """
@@ -60,10 +62,12 @@ class Fitted(TurnModel):
 
     transitions: Transitions = field(metadata={"parse": parse_transitions})
     shares: dict[int, tuple[float, ...]]
+    window: float
     resolution: float
     kinds: tuple[Kind, ...] = field(repr=False)
 
     def check(self) -> None:
+        self.require("window", 1)
         self.require("resolution", 1e-6, 10)
         if not self.kinds:
             raise ConfigError("kinds: there are none; write this model with `onthefly-sim fit`")
@@ -76,7 +80,6 @@ class Fitted(TurnModel):
     def set_scene(self, scene: Scene, key: Key) -> Scene:
         overlap = 0.0 if scene.max_simultaneous == 1 else scene.overlap
         kind, points = self._choose_kind(scene, overlap if scene.speakers > 1 else None, key)
-        points += [key.even[Dimension.KIND]]
         points += key.stream(Purpose.SCENE).random(len(Profile._fields) + 1 - len(points)).tolist()
         profile = self.kinds[kind].draw_profile(points, scene.speakers, scene.silence, overlap)
         silence = scene.silence
@@ -119,23 +122,31 @@ class Fitted(TurnModel):
         kind, profile = self.kinds[scene.kind], scene.profile
         allowed = HOLD if scene.speakers == 1 else BACKCHANNEL if profile.overlap else INTERRUPTION - 1
         transitions, step_seconds = self._chains[scene.kind][allowed]
+        rate = (profile.pauses + profile.overlaps + profile.cut_ins) / 60
+        steps = scene.duration * max(1 / step_seconds, rate)
+        parts = max(1, round(scene.duration / self.window), round(steps / STEPS_PER_PART))
+        goal = _feasible(profile, scene.duration / parts, parts == 1)
+        opening, closing = (share * goal.silence * scene.duration for share in (goal.opening, goal.closing))
         habits = Habits(
             transitions,
             *self._tables[scene.kind],
             self._shares_for(scene.speakers, profile),
             scene.own_gap / scene.sample_rate,
-            8 * step_seconds,
+            (opening, closing),
+            0.0 if opening else RUN_UP_STEPS * step_seconds,
             scene.max_simultaneous > 2,
         )
-        steps = scene.duration * max(
-            1 / step_seconds, (profile.pauses + profile.overlaps + profile.cut_ins) / 60
+        aims = np.concatenate([goal, habits.shares])
+        tolerances = np.array(
+            [*_tolerances(goal, scene.duration / parts, parts == 1), *[SHARE_TOLERANCE] * scene.speakers]
         )
-        parts = max(1, round(steps / STEPS_PER_PART))
-        goal, tolerances = _aim(profile, habits.shares, scene.duration / parts)
         points = np.empty((int(3 * steps / parts) + 50, 4))
         found = np.empty((len(points) * parts + 1, 3))
-        count = find_conversation(habits, goal, tolerances, scene.duration, parts, points, found, rng)
-        turns, tail = _cut_to_session(found[:count], scene)
+        found = found[
+            : find_conversation(habits, aims, tolerances, scene.duration, parts, points, found, rng)
+        ]
+        np.clip(found[:, 1:], opening, scene.duration - closing, out=found[:, 1:])
+        turns, tail = _cut_to_session(found, scene)
         longest_inside = 1.1 * kind.lengths["backchannel"].quantiles[-1]
         return Draft(turns, tail, 0.0, longest_inside=longest_inside, overlap_leeway=OVERLAP_LEEWAY)
 
@@ -180,31 +191,47 @@ def _pick_and_reuse(weights: np.ndarray, point: float) -> tuple[int, float]:
     return index, (point * sum(values) - sum(values[:index])) / values[index]
 
 
-def _aim(profile: Profile, shares: np.ndarray, seconds: float) -> tuple[np.ndarray, np.ndarray]:
-    """The goal of the search in a part this long, and for each number a miss that hardly matters."""
-    once, speech = 60 / seconds, max(seconds * (1 - profile.silence), 0.1)
-    goal = profile._replace(
-        pauses=profile.silence and max(profile.pauses, once),
-        overlaps=profile.overlap and max(profile.overlaps, once),
+def _feasible(profile: Profile, seconds: float, has_edges: bool) -> Profile:
+    """`profile` with whole counts in this many seconds, and without contradictions among its fields."""
+    once = 60 / seconds
+    pauses = profile.silence and max(round(profile.pauses / once), 1)
+    overlaps = profile.overlap and max(round(profile.overlaps / once), 1)
+    opening, closing = (share * has_edges * (pauses > 0) for share in (profile.opening, profile.closing))
+    if opening + closing > 1 or 0 < pauses <= (opening > 0) + (closing > 0):
+        opening, closing = opening / (opening + closing), closing / (opening + closing)
+    return profile._replace(
+        opening=opening,
+        closing=closing,
+        pauses=pauses * once,
+        overlaps=overlaps * once,
+        cut_ins=round(profile.cut_ins / once) * once,
+        pause_variety=profile.pause_variety * (pauses > 1),
+        overlap_variety=profile.overlap_variety * (overlaps > 1),
     )
-    tolerances = Profile(
-        silence=0.04 / seconds + 0.03 * min(goal.silence, 1 - goal.silence),
-        overlap=0.04 / speech + 0.03 * goal.overlap,
-        balance=0.005 + 0.05 * goal.balance,
-        crowding=0.1 / (goal.overlap * speech + 0.01) + 0.15 * goal.crowding,
+
+
+def _tolerances(goal: Profile, seconds: float, has_edges: bool) -> Profile:
+    """For each field, a miss that hardly matters."""
+    once, speech = 60 / seconds, max(seconds * (1 - goal.silence), 0.1)
+    return Profile(
+        silence=0.12 / seconds + 0.1 * min(goal.silence, 1 - goal.silence),
+        overlap=0.12 / speech + 0.12 * goal.overlap,
+        balance=0.01 + 0.15 * goal.balance,
+        crowding=0.1 / (goal.overlap * speech + 0.01) + 0.1 * goal.crowding,
+        opening=0.1 if has_edges else np.inf,
+        closing=0.1 if has_edges else np.inf,
         pauses=0.5 * once + 0.04 * goal.pauses,
         overlaps=0.5 * once + 0.04 * goal.overlaps,
-        cut_ins=once + 0.1 * goal.cut_ins,
+        cut_ins=0.6 * once + 0.1 * goal.cut_ins,
         pause_variety=0.05 + 0.15 * goal.pause_variety,
         overlap_variety=0.05 + 0.15 * goal.overlap_variety,
         turn_variety=0.05 + 0.15 * goal.turn_variety,
     )
-    return np.concatenate([goal, shares]), np.array([*tolerances, *[SHARE_TOLERANCE] * len(shares)])
 
 
 def _cut_to_session(found: np.ndarray, scene: Scene) -> tuple[np.ndarray, int]:
     """The turns and tail of a `Draft`, from rows of speaker, start and end in seconds."""
-    times = np.clip(found[:, 1:] * scene.sample_rate, 0, scene.length).astype(np.int64)
+    times = np.rint(found[:, 1:] * scene.sample_rate).astype(np.int64)
     lengths = times[:, 1] - times[:, 0]
     order = np.lexsort((-lengths, times[:, 0]))
     order = order[lengths[order] >= scene.samples(SHORTEST_TURN) - 1]

@@ -1,4 +1,4 @@
-"""What a whole window is like, in ten numbers. Fitting and generating measure it with the same code."""
+"""What a whole window is like, in twelve numbers. Fitting and generating measure it with the same code."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ class Profile(NamedTuple):
     Attributes:
         balance: The share of the speech in which the busiest speaker is silent, over the most it can be.
         crowding: The share of the overlap in which three or more talk.
+        opening, closing: The shares of the silence before the first turn and after the last.
         pauses, overlaps: How many there are in a minute.
         cut_ins: Turns a minute that neither end a pause nor open an overlap: they follow
             without a gap, or join an overlap.
@@ -23,6 +24,8 @@ class Profile(NamedTuple):
     overlap: float
     balance: float
     crowding: float
+    opening: float
+    closing: float
     pauses: float
     overlaps: float
     cut_ins: float
@@ -31,8 +34,8 @@ class Profile(NamedTuple):
     turn_variety: float
 
 
-SILENCE, OVERLAP, BALANCE, CROWDING, PAUSES, OVERLAPS, CUT_INS = range(7)
-PAUSE_VARIETY, OVERLAP_VARIETY, TURN_VARIETY = range(7, 10)
+SILENCE, OVERLAP, BALANCE, CROWDING, OPENING, CLOSING = range(6)
+PAUSES, OVERLAPS, CUT_INS, PAUSE_VARIETY, OVERLAP_VARIETY, TURN_VARIETY = range(6, 12)
 SHARES = Profile._fields[:PAUSES]
 """The fields that cannot pass 1."""
 
@@ -58,18 +61,26 @@ def _variety(tally: tuple[int, float, float, float]) -> float:
 
 
 @njit(cache=True)
-def measure(turns: np.ndarray, low: float, high: float, profile: np.ndarray, talk: np.ndarray) -> None:
+def measure(
+    turns: np.ndarray,
+    low: float,
+    high: float,
+    margins: tuple[float, float],
+    profile: np.ndarray,
+    talk: np.ndarray,
+) -> None:
     """Fill `profile`, and each speaker's share of the `talk`, for the seconds from `low` to `high`.
 
-    `turns` is float64 [turns, 3] of speaker, start and end, in order of start.
+    `turns` is float64 [turns, 3] of speaker, start and end, in order of start. What lies in the
+    `margins`, seconds after `low` and before `high`, is taken as silent.
     """
     pauses = overlaps = lengths = (0, 0.0, 1.0, 0.0)
     latest = second = third = overlap_start = low
-    crowded, cut_ins = 0.0, 0
+    crowded, cut_ins, first = 0.0, 0, high
     for speaker in range(len(talk)):
         talk[speaker] = 0.0
     for row in range(len(turns)):
-        start, end = max(turns[row, 1], low), min(turns[row, 2], high)
+        start, end = max(turns[row, 1], low + margins[0]), min(turns[row, 2], high - margins[1])
         if end > start:
             talk[int(turns[row, 0])] += end - start
             lengths, pauses = _tally(lengths, end - start), _tally(pauses, start - latest)
@@ -79,7 +90,7 @@ def measure(turns: np.ndarray, low: float, high: float, profile: np.ndarray, tal
                 overlap_start = second = start
             crowded += max(0.0, min(end, second) - max(start, third))
             third, second = max(third, min(end, second)), max(second, min(end, latest))
-            latest = max(latest, end)
+            first, latest = min(first, start), max(latest, end)
     pauses, overlaps = _tally(pauses, high - latest), _tally(overlaps, second - overlap_start)
 
     most, speech, minutes = 0.0, max(high - low - pauses[1], _NOTHING), (high - low) / 60
@@ -89,6 +100,8 @@ def measure(turns: np.ndarray, low: float, high: float, profile: np.ndarray, tal
     profile[SILENCE], profile[OVERLAP] = pauses[1] / (high - low), overlaps[1] / speech
     profile[BALANCE] = max(0.0, 1 - most / speech) * len(talk) / max(len(talk) - 1, 1)
     profile[CROWDING] = crowded / max(overlaps[1], _NOTHING)
+    profile[OPENING] = (first - low) / max(pauses[1], _NOTHING)
+    profile[CLOSING] = (high - latest) / max(pauses[1], _NOTHING)
     profile[PAUSES], profile[PAUSE_VARIETY] = pauses[0] / minutes, _variety(pauses)
     profile[OVERLAPS], profile[OVERLAP_VARIETY] = overlaps[0] / minutes, _variety(overlaps)
     profile[CUT_INS], profile[TURN_VARIETY] = cut_ins / minutes, _variety(lengths)

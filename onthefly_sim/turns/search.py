@@ -20,8 +20,8 @@ ALONE_SINCE, LATEST_START, HOLDER_ROW, LAST, ROWS, ENDS = range(6)
 NEXT_POINT, ALONE_POINT, LENGTH_POINT, SPEAKER_POINT = range(4)
 
 # The effort for one part of a session, in steps walked. Each trial also costs about TRIAL_STEPS.
-EFFORT, TRIAL_STEPS = 26_000, 8
-FIRST_TEMPERATURE, LAST_TEMPERATURE = 3.0, 0.15
+EFFORT, TRIAL_STEPS = 30_000, 8
+FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.0, 0.06
 # Distances are in tolerances.
 DISTANCE_OF_UNHEARD_SPEAKER = 10.0
 SHORTEST_TURN = 0.04
@@ -34,7 +34,8 @@ class Habits(NamedTuple):
         transitions: [last, next], added up along each row.
         alone, lengths: As in `Kind.tables`.
         shares: Of the talk, by speaker.
-        run_up: How long before the session the walk may start, so that it opens mid-turn.
+        margins: The silence that opens the session, and that closes it.
+        run_up: How long before the first margin ends the walk may start, so that it opens mid-turn.
         may_pile_on: Whether a turn may start while two others talk.
     """
 
@@ -43,6 +44,7 @@ class Habits(NamedTuple):
     lengths: np.ndarray
     shares: np.ndarray
     own_gap: float
+    margins: tuple[float, float]
     run_up: float
     may_pile_on: bool
 
@@ -66,7 +68,7 @@ def _newcomer(state: np.ndarray, shares: np.ndarray, holder: int, free_by: float
 @njit(cache=True)
 def _walk(state: np.ndarray, habits: Habits, points: np.ndarray, until: float, turns: np.ndarray) -> int:
     """Add steps to `state` and `turns` until one starts after the time `until`; return how many."""
-    transitions, alones, lengths, shares, own_gap, _, may_pile_on = habits
+    transitions, alones, lengths, shares, own_gap, _, _, may_pile_on = habits
     since, latest, size = state[ALONE_SINCE], state[LATEST_START], lengths.shape[1]
     row, last, count = int(state[HOLDER_ROW]), int(state[LAST]), int(state[ROWS])
     step, holder = 0, int(turns[row, 0])
@@ -118,7 +120,8 @@ def _open(state: np.ndarray, habits: Habits, opening: float, turns: np.ndarray) 
         state[ENDS + speaker] = -np.inf
         if remaining >= 0:
             remaining, turns[0, 0] = remaining - habits.shares[speaker], speaker
-    state[ALONE_SINCE] = state[LATEST_START] = turns[0, 1] = -habits.run_up * (0.2 + 0.8 * opening)
+    start = habits.margins[0] - habits.run_up * (0.2 + 0.8 * opening)
+    state[ALONE_SINCE] = state[LATEST_START] = turns[0, 1] = start
     state[LAST], state[ROWS] = SWITCH, 1
 
 
@@ -155,11 +158,12 @@ def find_conversation(
         while not is_done:
             # The last trial changes nothing: it walks the conversation that was kept.
             is_done = effort >= EFFORT
-            step, old_opening, change = int(rng.random() * (steps + 1)), opening, rng.random()
+            step, old_opening = int(rng.random() * (steps + 1)), opening
             step, reopens = min(step, steps - 1), step == steps and part == 0
+            changed = int(rng.random() * 6)  # One of the step's points, or all of them.
             for column in range(4):
                 before[column] = points[step, column]
-                if not (is_done or reopens) and (change < 0.4 or int((change - 0.4) / 0.15) == column):
+                if not (is_done or reopens) and (changed == column or changed >= 4):
                     points[step, column] = rng.random()
             if reopens and not is_done:
                 opening = rng.random()
@@ -168,8 +172,8 @@ def find_conversation(
                 state[at] = kept[at]
             if part == 0:
                 _open(state, habits, opening, turns)
-            taken = _walk(state, habits, points, high, turns)
-            measure(turns[first : int(state[ROWS])], low, high, profile, talk)
+            taken = _walk(state, habits, points, high - habits.margins[1], turns)
+            measure(turns[first : int(state[ROWS])], low, high, habits.margins, profile, talk)
             distance = 0.0
             for at in range(len(goal)):
                 distance += abs(found[at] - goal[at]) / tolerances[at]

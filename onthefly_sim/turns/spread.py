@@ -21,7 +21,7 @@ class Spread(Settings):
     """Values that are 0 with the chance `zero`, and otherwise follow `quantiles`.
 
     The quantiles stand at evenly spaced normal scores from -2.5 to 2.5, and their logarithms are
-    joined by straight lines. Without zeros, the list alone will do.
+    joined by straight lines. Without zeros, the list alone will do, and one number is a constant.
     """
 
     quantiles: tuple[float, ...]
@@ -35,9 +35,13 @@ class Spread(Settings):
 
     @classmethod
     def from_dict(cls, values: Any) -> Spread:
+        if isinstance(values, int | float) and values == 0:
+            return NOTHING
         return super().from_dict(values if isinstance(values, Mapping) else {"quantiles": values})
 
     def to_dict(self) -> Any:
+        if self == NOTHING:
+            return 0
         return super().to_dict() if self.zero else list(self.quantiles)
 
     @cached_property
@@ -64,3 +68,6 @@ class Spread(Settings):
         """The inverse of `quantile`, kept inside (0, 1)."""
         rank = (self.table.searchsorted(value) + self.table.searchsorted(value, "right")) / 2
         return (float(rank) + 0.5) / (TABLE_SIZE + 1)
+
+
+NOTHING = Spread((1.0,), zero=1.0)

@@ -1,0 +1,82 @@
+"""`onthefly-sim stats`."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.cli.options import add_config_options, config_from
+from onthefly_sim.corpus.corpus import Corpus
+from onthefly_sim.fitting.labels import read_conversations
+from onthefly_sim.fitting.stats import Sample, asked_against_got, comparison
+from onthefly_sim.fitting.windows import cut_windows, window_seconds
+from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.simulator import Simulator, whole_number
+from onthefly_sim.store.layout import HEADER
+
+PICTURE_ENDINGS = (".png", ".svg", ".pdf")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SOURCE", help="a store to simulate from, or labels: RTTM or a lhotse manifest")
+    add_config_options(parser)
+    add("--sessions", type=int, default=1000, metavar="N", help="how many to simulate (default: 1000)")
+    add("--real", metavar="RTTM", help="labels of real conversations to compare with")
+    add("--uem", metavar="PATH", help="the labelled regions of --real, or else of SOURCE")
+    add(
+        "--window",
+        type=float,
+        metavar="SECONDS",
+        help="what labels are cut into (default: a session's length)",
+    )
+    add("--plot", metavar="FILE", help=f"draw overlaid histograms: {', '.join(PICTURE_ENDINGS)}")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.plot and Path(args.plot).suffix.lower() not in PICTURE_ENDINGS:
+        raise ConfigError(f"--plot {args.plot}: unknown format; end it in {', '.join(PICTURE_ENDINGS)}")
+    window, tables = args.window, []
+    if (Path(args.source).expanduser() / HEADER).exists():
+        label, (sample, table) = "simulated", _simulate(args)
+        window = np.mean([one.seconds for one in sample.windows]) if window is None else window
+        tables.append(table)
+    elif args.config or args.set:
+        raise ConfigError(f"{args.source} is not a store; to simulate a config, give a store as SOURCE")
+    else:
+        label, sample = "source", _read(args.source, None if args.real else args.uem, window)
+        window = sample.windows[0].seconds
+    samples = {"real": _read(args.real, args.uem, window), label: sample} if args.real else {label: sample}
+    print(*tables, comparison(samples), sep="\n\n")
+    if args.plot:
+        from onthefly_sim.fitting.histograms import histograms
+
+        histograms(samples).savefig(Path(args.plot).expanduser())
+
+
+def _simulate(args: argparse.Namespace) -> tuple[Sample, str]:
+    config, count = config_from(args), whole_number("--sessions", args.sessions, 1)
+    # Rooms and noise leave the timing alone, and opening them would read audio.
+    simulator = Simulator(
+        Corpus.open(args.source), config.replace(reverb=None, noise=None, real_share=0), args.seed
+    )
+    targets = []
+
+    def remember(index: int) -> Session:
+        session = simulator.session(index)
+        targets.append((session.target_silence, session.target_overlap))
+        return session
+
+    sample = Sample.of_sessions(map(remember, range(count)))
+    return sample, asked_against_got(config, targets, sample)
+
+
+def _read(labels: str, uem: str | None, window: float | None) -> Sample:
+    conversations = read_conversations(labels, uem)
+    seconds = window_seconds(conversations, window)
+    if not (windows := list(cut_windows(conversations, seconds))):
+        raise DataError(
+            f"{labels} has no labelled window of {seconds:g} s with speech; use a shorter --window"
+        )
+    return Sample(conversations, windows)

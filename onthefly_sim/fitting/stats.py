@@ -1,0 +1,121 @@
+"""Turn-taking in numbers: what sessions were asked for against what they got, and real against simulated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from onthefly_sim.config.config import Config
+from onthefly_sim.fitting.labels import TICKS, Conversation, in_order
+from onthefly_sim.fitting.steps import steps_in, with_company
+from onthefly_sim.fitting.windows import Window
+from onthefly_sim.plan.session import Session
+from onthefly_sim.turns.transitions import NAMES
+
+RATIOS = ("silence", "overlap")
+DURATIONS = ("pause", "overlap", "segment")
+SHORTEST_SECONDS = 0.005
+"""Shorter pauses, overlaps and segments are rounding, and are left out of the durations."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The windows of real conversations, or simulated sessions as one window each."""
+
+    conversations: Sequence[Conversation]
+    windows: Sequence[Window]
+
+    @classmethod
+    def of_sessions(cls, sessions: Iterable[Session]) -> Sample:
+        conversations, windows = [], []
+        for number, session in enumerate(sessions):
+            timeline = in_order(session.timeline * (session.sample_rate, TICKS, TICKS) // session.sample_rate)
+            end = session.length * TICKS // session.sample_rate
+            conversations.append(Conversation(timeline, [(0, end)]))
+            windows.append(Window(number, 0, end, timeline))
+        return cls(conversations, windows)
+
+    @cached_property
+    def by_window(self) -> dict[str, np.ndarray]:
+        """One value for each window."""
+        return {
+            **{name: np.array([getattr(one.profile, name) for one in self.windows]) for name in RATIOS},
+            "speakers": np.array([len(one.shares) for one in self.windows]),
+            "busiest speaker's share": np.array([one.shares.max(initial=0) for one in self.windows]),
+            "segments a minute": np.array([len(one.timeline) * 60 / one.seconds for one in self.windows]),
+        }
+
+    @cached_property
+    def durations(self) -> dict[str, np.ndarray]:
+        """Seconds of all pauses, overlaps and segments."""
+        found = {name: np.concatenate([one.durations[name] for one in self.windows]) for name in DURATIONS}
+        return {name: seconds[seconds >= SHORTEST_SECONDS] for name, seconds in found.items()}
+
+    def column(self) -> dict[str, str]:
+        """The sample's column of the table, by the names of the rows."""
+        cells = {"windows": f"{len(self.windows):,}"}
+        for name, values in self.by_window.items():
+            if name in RATIOS:
+                cells[f"{name}: mean (variance)"] = _mean_and_variance(values)
+            else:
+                cells[f"{name}: mean"] = f"{values.mean():.2f}"
+        steps = with_company(steps_in([one for one in self.windows if len(one.timeline)], self.conversations))
+        counts = np.bincount(steps["next"], steps["weight"], len(NAMES))
+        for name, count in zip(NAMES, counts, strict=True):
+            cells[f"{name}: share of transitions"] = f"{count / counts.sum():.3f}" if len(steps) else "-"
+        for name, seconds in self.durations.items():
+            quantiles = np.quantile(seconds, [0.1, 0.5, 0.9]) if len(seconds) else []
+            cells[f"{name} seconds: 10%, 50%, 90%"] = " ".join(f"{value:.2f}" for value in quantiles) or "-"
+        return cells
+
+
+def comparison(samples: Mapping[str, Sample]) -> str:
+    """A table with a column for each sample and, for two, the distances between their durations."""
+    from scipy.stats import wasserstein_distance
+
+    columns = [sample.column() for sample in samples.values()]
+    rows = [["", *samples], *([name, *(column[name] for column in columns)] for name in columns[0])]
+    for name in DURATIONS if len(samples) == 2 else ():
+        sides = [np.log(sample.durations[name]) for sample in samples.values()]
+        distance = f"{wasserstein_distance(*sides):.3f}" if all(map(len, sides)) else "-"
+        rows.append([f"{name}: distance of log seconds", "", distance])
+    return _aligned(rows)
+
+
+def asked_against_got(config: Config, targets: Sequence[Sequence[float | None]], got: Sample) -> str:
+    """A table of the config's ratios and speakers, the sessions' own `targets`, and what they have."""
+    rows = [["", "asked", "drawn", "got", "mean miss", "worst miss"]]
+    speakers = got.by_window["speakers"]
+    for name, drawn in zip(RATIOS, np.array(targets, float).T, strict=True):
+        # The overlap setting describes the sessions that can have any.
+        counted = speakers >= (2 if name == "overlap" else 0)
+        ratio, drawn, values = getattr(config, name), drawn[counted], got.by_window[name][counted]
+        misses = np.abs(values - drawn)[~np.isnan(drawn)]
+        rows.append(
+            [
+                f"{name}{' of 2 or more' * (name == 'overlap')}: mean (variance)",
+                f"{ratio.mean:.4f} ({ratio.var:.4f})" if ratio else "-",
+                _mean_and_variance(drawn[~np.isnan(drawn)]),
+                _mean_and_variance(values),
+                *(f"{summary(misses):.4f}" if len(misses) else "-" for summary in (np.mean, np.max)),
+            ]
+        )
+    for count in sorted({*config.speakers, *speakers.tolist()}):
+        asked = config.speakers.get(count, 0) / sum(config.speakers.values())
+        rows.append(
+            [f"share with {count} speaking", f"{asked:.3f}", "", f"{np.mean(speakers == count):.3f}", "", ""]
+        )
+    return _aligned(rows)
+
+
+def _mean_and_variance(values: np.ndarray) -> str:
+    return f"{values.mean():.4f} ({values.var():.4f})" if len(values) else "-"
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ([name.ljust(first), *map(str.rjust, cells, widths)] for name, *cells in rows)
+    return "\n".join("   ".join(line).rstrip() for line in lines)
