@@ -11,7 +11,7 @@ import numpy as np
 _WORD = 2**64
 # One irrational step per dimension. These square roots were searched for: they stay far from simple
 # fractions in pairs, and also when multiplied by the strides that ranks and workers commonly have.
-_STEPS = [math.isqrt(number * _WORD**2) for number in (5385, 18298, 24827, 3006, 6417, 22792)]
+_STEPS = [math.isqrt(number * _WORD**2) for number in (5385, 18298, 24827, 3006, 6417, 16807)]
 
 
 class Purpose(enum.IntEnum):

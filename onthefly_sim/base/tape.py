@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import mmap
+import os
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +13,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from onthefly_sim.base.errors import DataError
+
 GUARD = 256
 """Zero samples before, between and after the recordings on a tape, for a resampler to read into."""
 
 FULL_SCALE = 32768.0
+LARGE_TAPE_BYTES = 2**33
 
 # Columns of `Clips.table`.
 TAPE, SOURCE, START, LENGTH, FADE_IN, FADE_OUT = range(6)
@@ -40,13 +46,29 @@ class PackedTape:
     sample_rate: int
 
     @cached_property
+    def _file(self) -> int:
+        descriptor = os.open(self.path, os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor)
+        return descriptor
+
+    @cached_property
     def samples(self) -> np.ndarray:
-        return np.asarray(np.memmap(self.path, dtype="<i2", mode="r"))
+        return np.frombuffer(mmap.mmap(self._file, 0, access=mmap.ACCESS_READ), "<i2")
 
     def read_into(self, out: np.ndarray, spans: np.ndarray) -> None:
-        samples = self.samples
-        for source, destination, length in spans.tolist():
-            out[destination : destination + length] = samples[source : source + length]
+        samples, rows = self.samples, spans.tolist()
+        if samples.nbytes < LARGE_TAPE_BYTES or not hasattr(os, "posix_fadvise"):
+            for source, destination, length in rows:
+                out[destination : destination + length] = samples[source : source + length]
+            return
+        # Most pages of a large tape are new to this process. Mapping them costs more than a read, and
+        # grows each worker's page tables.
+        # Announced together, the stretches that are not cached come from disk side by side.
+        for source, _, length in rows:
+            os.posix_fadvise(self._file, 2 * source, 2 * length, os.POSIX_FADV_WILLNEED)
+        for source, destination, length in rows:
+            if os.preadv(self._file, [out[destination : destination + length].data], 2 * source) < 2 * length:
+                raise DataError(f"{self.path} was cut short while in use; restore it or prepare it again")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.path, self.sample_rate)

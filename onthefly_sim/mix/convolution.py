@@ -11,11 +11,12 @@ import torch
 from numba import njit
 from torch.nn.functional import embedding_bag
 
+from onthefly_sim.mix import fourier
 from onthefly_sim.mix.memory import bucket, empty
 from onthefly_sim.mix.placement import DST, HEAD, LEN, SRC, TAIL, Placement, placement, stretches
 
 # On the CPU this many samples are transformed at a time, so that the work stays in the cache.
-TILE_SAMPLES = 2**20
+TILE_SAMPLES = 2**19
 
 
 class Track(NamedTuple):
@@ -55,12 +56,12 @@ class Convolution:
 
     def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
         """As `Placement.add`, through the responses."""
-        filters = torch.fft.rfft(self.responses, n=self.size)
+        filters = fourier.forward(self.responses, self.size)
         for tile in self.tiles:
-            spectra = torch.fft.rfft(tile.into_blocks.add(source).view(-1, self.size))
+            spectra = fourier.forward(tile.into_blocks.add(source).view(-1, self.size), self.size)
             sums = (_filter_and_sum if self.portable else _filter_and_sum_on_cpu)(spectra, filters, tile)
             # The responses carry the 1 / size.
-            onto = tile.overlap_add.add(torch.fft.irfft(sums, norm="forward").reshape(-1), onto)
+            onto = tile.overlap_add.add(fourier.inverse(sums, self.size).reshape(-1), onto)
         assert onto is not None
         return onto
 
@@ -110,6 +111,7 @@ def plan_convolution(
 
     tiles = []
     step = len(begins) if portable else max(4, TILE_SAMPLES // (size * channels))
+    step = -(-len(begins) // max(1, round(len(begins) / step)))  # Equal tiles, with no small last one.
     for first in range(0, len(begins), step):
         stop = min(first + step, len(begins))
         low, high = np.searchsorted(input_block, bags[[first, stop]])

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import scipy.fft
 import torch
 
 from onthefly_sim.config.channel import Channel
+from onthefly_sim.mix import fourier
 from onthefly_sim.mix.placement import FADE_IN, FADE_OUT, ROW, Placement, placement, stretches
 from onthefly_sim.plan.floor import CROSSFADE, LOOP
 from onthefly_sim.plan.session import Session
@@ -38,7 +38,7 @@ class Floors:
         amplitude = (power * (CELLS / BINS / 2)).sqrt_()
         phases = _phases(power.device).unfold(0, BINS, 1)[self.phase].view(len(power), CELLS, -1)
         spectra = torch.view_as_real(phases).mul_(amplitude[:, :, None, None])
-        loops = _inverse_fft(torch.view_as_complex(spectra).flatten(1))
+        loops = fourier.inverse(torch.view_as_complex(spectra).flatten(1), LOOP, rows_are_sessions=True)
         # Twice round and a bit, so that a piece may start anywhere.
         return self.pieces.add(torch.cat([loops, loops, loops[:, : 2 * ROW]], dim=1).view(-1), onto)
 
@@ -73,13 +73,6 @@ def plan_floors(sessions: Sequence[Session], channels: int, row: int, portable: 
         np.concatenate(tables), np.concatenate(signs), len(sessions) * channels * row, portable
     )
     return Floors(torch.from_numpy(power), torch.from_numpy(phase), pieces)
-
-
-def _inverse_fft(spectra: torch.Tensor) -> torch.Tensor:
-    # torch plans each CPU transform anew, which for a single one takes three times the transform.
-    if spectra.is_cpu:
-        return torch.from_numpy(scipy.fft.irfft(spectra.numpy(), n=LOOP, norm="forward"))
-    return torch.fft.irfft(spectra, n=LOOP, norm="forward")
 
 
 @lru_cache

@@ -43,8 +43,15 @@ def mix(
             signals["anechoic"] = packed.anechoic.add(voices, onto.get("anechoic"))
         if packed.outputs.stems:
             signals["stems"] = packed.speech.add(voices, onto.get("stems"))
-            out = onto["audio"].view(batch, -1) if onto else None
-            audio = torch.sum(signals["stems"].view(batch, packed.outputs.width, -1), 1, out=out).view(-1)
+            first, *others = signals["stems"].view(batch, packed.outputs.width, -1).unbind(1)
+            rows = (
+                onto["audio"].view(batch, -1).copy_(first)
+                if onto
+                else first.clone(memory_format=torch.contiguous_format)
+            )
+            for stem in others:
+                rows += stem
+            audio = rows.view(-1)
             noise = onto["noise"] if onto else torch.zeros_like(audio)
             signals["noise"] = noise
             _add_background(packed, source, audio, noise)

@@ -38,7 +38,8 @@ class SessionDataModule(_DataModule):  # type: ignore[misc, valid-type]
         sessions_per_epoch: Over all ranks. None makes training one endless epoch.
         val_corpus: Other speakers to validate on. Without it, validation uses new sessions of `corpus`.
         val_config: Defaults to `config`.
-        val_sessions: Over all ranks.
+        val_sessions: Over all ranks; 0 turns validation off.
+        val_seed: Apart from `seed`, so that runs with different seeds are scored on the same sessions.
         real: Real recordings for training; `val_real` likewise for validation.
         resident: As for `SessionDataset`.
         loader_options: Passed on to `SessionLoader`.
@@ -59,6 +60,7 @@ class SessionDataModule(_DataModule):  # type: ignore[misc, valid-type]
         *,
         val_config: Program | None = None,
         val_sessions: int = 128,
+        val_seed: int = 0,
         real: Recordings | None = None,
         val_real: Recordings | None = None,
         resident: bool = False,
@@ -67,7 +69,7 @@ class SessionDataModule(_DataModule):  # type: ignore[misc, valid-type]
         super().__init__()
         self.dataset = SessionDataset(corpus, config, seed, sessions_per_epoch, real=real, resident=resident)
         self.val_dataset = _validation_set(
-            val_corpus or corpus, as_program(val_config or config), seed, val_sessions, val_real
+            val_corpus or corpus, as_program(val_config or config), val_seed, val_sessions, val_real
         )
         self._train_loader = SessionLoader(self.dataset, batch_size, num_workers, **loader_options)
         self._val_loader = self.val_dataset and SessionLoader(

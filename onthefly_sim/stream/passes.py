@@ -1,46 +1,50 @@
 """Counts the passes over a dataset that a plain DataLoader has copied into its workers.
 
 A worker's copy dies with it, and persistent workers never see the original change, so the count
-and the pinned epoch live in a small locked file that all copies share.
+and the pinned epoch live in a little shared memory.
 """
 
 from __future__ import annotations
 
 import json
-import os
-import shutil
-import tempfile
-import weakref
+import multiprocessing
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.context import get_spawning_popen
-from pathlib import Path
 from typing import Any
 
 # A pass whose workers have not all arrived is remembered among this many.
-OPEN_PASSES = 32
+OPEN_PASSES = 16
+STATE_BYTES = 2**15
+LOCK_TIMEOUT_SECONDS = 60
 
 
 class Passes:
     """Gives each pass the next epoch, and each worker of one pass the same."""
 
     def __init__(self, state: dict[str, Any] | None = None) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="onthefly_sim-"))
-        weakref.finalize(self, _remove, self._folder, os.getpid())
-        self._write(state or {"pinned": None, "next": {}, "open": []})
+        # A lock made for spawned processes also serves forked ones; the reverse is refused.
+        self._shared = multiprocessing.get_context("spawn").Array("c", STATE_BYTES)
+        self._shared.value = json.dumps(
+            state or {"pinned": None, "first": 0, "next": {}, "open": []}
+        ).encode()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         # A copy for a new process shares the count; any other copy goes its own way from here.
-        return super().__reduce_ex__(protocol) if get_spawning_popen() else (Passes, (self._read(),))
+        if get_spawning_popen():
+            return super().__reduce_ex__(protocol)
+        with self._changing() as state:
+            return Passes, (state,)
 
     @property
     def pinned(self) -> int | None:
-        return self._read()["pinned"]
+        with self._changing() as state:
+            return state["pinned"]
 
     def pin(self, epoch: int | None) -> None:
         with self._changing() as state:
             if epoch is None and state["pinned"] is not None:
-                state["first"] = max(state.get("first", 0), state["pinned"] + 1)
+                state["first"] = max(state["first"], state["pinned"] + 1)
             state["pinned"] = epoch
 
     def join(self, rank: int, token: int, worker: int, workers: int) -> int:
@@ -52,7 +56,7 @@ class Passes:
             else:
                 epoch = state["pinned"]
                 if epoch is None:
-                    epoch = max(state["next"].get(str(rank), 0), state.get("first", 0))
+                    epoch = max(state["next"].get(str(rank), 0), state["first"])
                     state["next"][str(rank)] = epoch + 1
                 opened = {"key": [rank, token, workers], "epoch": epoch, "arrived": []}
                 state["open"].append(opened)
@@ -64,22 +68,12 @@ class Passes:
 
     @contextmanager
     def _changing(self) -> Iterator[dict[str, Any]]:
-        from filelock import FileLock
-
-        with FileLock(self._folder / "lock"):
-            state = self._read()
+        lock = self._shared.get_lock()
+        if not lock.acquire(timeout=LOCK_TIMEOUT_SECONDS):
+            raise RuntimeError("a worker was killed as it began a pass; make a new SessionDataset")
+        try:
+            state = json.loads(self._shared.value)
             yield state
-            self._write(state)
-
-    def _read(self) -> dict[str, Any]:
-        return json.loads((self._folder / "passes.json").read_bytes())
-
-    def _write(self, state: dict[str, Any]) -> None:
-        draft = self._folder / "draft.json"
-        draft.write_text(json.dumps(state))
-        draft.replace(self._folder / "passes.json")
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
+            self._shared.value = json.dumps(state).encode()
+        finally:
+            lock.release()

@@ -62,8 +62,8 @@ def build_model(pl, log, one_cycle=False, die_at=None, hard=False):
 
 def train(
     store, log, *, package="pytorch_lightning", via="module", epochs="finite", limit="max_epochs", workers=0,
-    persistent=True, ranks=1, accumulate=1, one_cycle=False, save="step", die_at=None, hard=False, resume=None,
-    callbacks=(), **trainer_options,
+    persistent=True, ranks=1, accumulate=1, one_cycle=False, save="step", die_at=None, hard=False,
+    resume=None, callbacks=(), **trainer_options,
 ):  # fmt: skip
     """Three epochs of four batches, or twelve batches of an endless one. Returns the weights."""
     pl, log = import_module(package), Path(log)
