@@ -7,25 +7,27 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from onthefly_sim.fitting.spreads import significant, spread_with_mean, weighted_spread
 from onthefly_sim.fitting.steps import count_transitions, domain_transitions
 from onthefly_sim.fitting.windows import Window
 from onthefly_sim.turns.fitted import Fitted
 from onthefly_sim.turns.kinds import WAITS_FOR, Kind
-from onthefly_sim.turns.profile import OVERLAP, SHARES, Profile
-from onthefly_sim.turns.spread import NOTHING, OUTERMOST_SCORE, Spread
+from onthefly_sim.turns.profile import CLOSING, OPENING, OVERLAP, SHARES, SILENCE, Profile
+from onthefly_sim.turns.spread import Spread
 from onthefly_sim.turns.transitions import HOLD, NAMES, ROWS, SWITCH
 
 # More kinds would describe the recordings rather than their domain, and make the config long.
-WINDOWS_PER_KIND = 30
-MOST_KINDS = 10
-QUANTILES, FEW_QUANTILES, FEW_VALUES = 11, 5, 10
-EMPHASIS = np.array([1, 1, 1, 0.5, 0.3, 0.3, 1, 1, 0.5, 0.5, 0.5, 0.5, 1])
-PRIOR_WINDOWS = 10
-# A kind's durations are topped up with this many of the whole domain's, for what it has seldom seen.
-PRIOR_STEPS = 3.0
+WINDOWS_PER_KIND = 250
+MOST_KINDS = 12
+# What each field counts for in telling kinds apart, beside 1 for the number of speakers.
+EMPHASIS = Profile(1, 1, 1, 0.5, 0.3, 0.3, 1, 1, 0.5, 0.5, 0.5, 0.5)
+SILENT_EDGE = 0.15
+MOST_WINDOWS_FOR_CENTRES = 5000
+# What a kind has seldom seen is topped up with this many of the whole domain's steps and windows.
+PRIOR_STEPS, PRIOR_WINDOWS = 3, 10
 # Seconds for a transition that the labels never make, should a user's settings call for it.
 UNSEEN_SECONDS = 0.5
 
@@ -36,53 +38,43 @@ def fit_mixture(windows: Sequence[Window], speakers: np.ndarray, steps: np.ndarr
     groups = _group(profiles, speakers)
     # In order of overlap, the evenly spread draw of a kind also keeps the mean overlap tight.
     groups.sort(key=lambda members: profiles[members, OVERLAP].mean())
+    correlations = _correlate(np.column_stack([speakers, profiles]), groups)
+    kinds = tuple(
+        _describe(profiles[members], speakers[members], own, steps, np.isin(steps["window"], members))
+        for members, own in zip(groups, correlations, strict=True)
+    )
     shares = {
-        count: [
-            _short(share)
-            for share in np.mean([w.shares[:count] for w in windows if len(w.shares) == count], 0)
-        ]
-        for count in sorted({len(window.shares) for window in windows} & set(speakers.tolist()) - {1})
+        count: significant(
+            np.mean([windows[at].shares[:count] for at in np.flatnonzero(speakers == count)], 0), 3
+        )
+        for count in np.unique(speakers[speakers > 1]).tolist()
     }
-    kinds = [
-        _describe(
-            profiles[members], speakers[members], correlations, steps, np.isin(steps["window"], members)
-        )
-        for members, correlations in zip(
-            groups, _correlate(np.column_stack([speakers, profiles]), groups), strict=True
-        )
-    ]
-    return Fitted.from_dict(
-        {
-            "transitions": domain_transitions(steps),
-            "shares": shares,
-            "window": windows[0].seconds,
-            "resolution": _resolution(steps["turn"]),
-            "kinds": kinds,
-        }
-    )
+    return Fitted(domain_transitions(steps), shares, windows[0].seconds, _resolution(steps), kinds)
 
 
-def _resolution(seconds: np.ndarray) -> float:
-    """The most whole milliseconds, up to a second, that nearly all these lengths are multiples of."""
-    lengths, counts = np.unique(np.rint(seconds * 1000).astype(np.int64), return_counts=True)
-    return (
-        max(step for step in range(1, 1001) if counts[lengths % step == 0].sum() >= 0.98 * len(seconds))
-        / 1000
-    )
+def _resolution(steps: np.ndarray) -> float:
+    """The most whole milliseconds, up to a second, that nearly all lengths are multiples of, in seconds."""
+    lengths, counts = np.unique(np.rint(np.r_[steps["turn"], steps["length"]] * 1000), return_counts=True)
+    fitting = (step for step in range(1000, 0, -1) if counts[lengths % step > 0].sum() <= 0.02 * counts.sum())
+    return next(fitting) / 1000
 
 
 def _group(profiles: np.ndarray, speakers: np.ndarray) -> list[np.ndarray]:
-    """The numbers of the windows of each kind. Monologues, and talk without overlap, are kept apart."""
-    features = np.column_stack([profiles, speakers])
-    total, groups = min(len(profiles) / WINDOWS_PER_KIND, MOST_KINDS), []
-    has_overlap = profiles[:, OVERLAP] > 0
-    for members in map(np.flatnonzero, (speakers == 1, (speakers > 1) & ~has_overlap, has_overlap)):
-        if len(members):
-            scores = _normal_scores(features[members]) * EMPHASIS
-            count = max(1, round(total * len(members) / len(profiles)))
-            centres = kmeans(scores[:: len(scores) // 5000 + 1], count, iter=8, seed=0)[0]
-            nearest = vq(scores, centres)[0]
-            groups += [members[nearest == centre] for centre in np.unique(nearest)]
+    """The numbers of the windows of each kind.
+
+    Monologues, talk without overlap, and windows with a long silence at an edge (where recordings
+    start and end) follow other laws than the rest, so they never share a kind with it.
+    """
+    has_silent_edge = profiles[:, SILENCE] * (profiles[:, OPENING] + profiles[:, CLOSING]) > SILENT_EDGE
+    sort = np.where(has_silent_edge, 2, profiles[:, OVERLAP] > 0) + 3 * (speakers > 1)
+    sorts = [np.flatnonzero(sort == value) for value in np.unique(sort)]
+    spare, groups = min(len(profiles) / WINDOWS_PER_KIND, MOST_KINDS - len(sorts)), []
+    for members in sorts:
+        features = _normal_scores(np.column_stack([profiles[members], speakers[members]])) * (*EMPHASIS, 1)
+        count = 1 + int(spare * len(members) / len(profiles))
+        centres = kmeans(features[:: len(members) // MOST_WINDOWS_FOR_CENTRES + 1], count, 8, seed=0)[0]
+        nearest = vq(features, centres)[0]
+        groups += [members[nearest == centre] for centre in np.unique(nearest)]
     return groups
 
 
@@ -90,14 +82,17 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
     return ndtri((rankdata(values, axis=0) - 0.5) / len(values))
 
 
-def _correlate(profiles: np.ndarray, groups: list[np.ndarray]) -> list[np.ndarray]:
+def _correlate(values: np.ndarray, groups: list[np.ndarray]) -> list[np.ndarray]:
     """Each kind's correlations, drawn toward those within all kinds where it has few windows."""
-    scores = [_normal_scores(profiles[members]) for members in groups]
+    scores = [_normal_scores(values[members]) for members in groups]
     moments = [(own - own.mean(0)).T @ (own - own.mean(0)) for own in scores]
-    # The identity keeps a matrix valid where a field is constant, and after rounding.
-    prior = PRIOR_WINDOWS * sum(moments) / len(profiles) + 0.1 * np.eye(profiles.shape[1])
-    deviations = [np.sqrt(1.01 * np.diag(own + prior)) for own in moments]
-    return [((own + prior) / np.outer(sd, sd)).round(3) for own, sd in zip(moments, deviations, strict=True)]
+    # The small additions keep a matrix valid where a field is constant, and after rounding.
+    prior = PRIOR_WINDOWS * sum(moments) / len(values) + 0.1 * np.eye(values.shape[1])
+    matrices = []
+    for own in moments:
+        deviations = np.where(np.diag(own) > 1e-9, np.sqrt(1.01 * np.diag(own + prior)), np.inf)
+        matrices.append(((own + prior) / np.outer(deviations, deviations)).round(3) + 0.0)
+    return matrices
 
 
 def _describe(
@@ -107,66 +102,31 @@ def _describe(
     steps: np.ndarray,
     is_own: np.ndarray,
 ) -> Kind:
-    def durations(field: str, chosen: np.ndarray) -> Spread:
+    def seconds(field: str, chosen: np.ndarray) -> Spread:
         if not chosen.any():
             return Spread((UNSEEN_SECONDS,))
-        weights = steps["weight"][chosen]
-        return _spread(
-            steps[field][chosen],
-            weights * (is_own[chosen] + PRIOR_STEPS / weights.sum()),
-            is_own[chosen].sum(),
+        weights, own = steps["weight"][chosen], is_own[chosen]
+        return weighted_spread(
+            steps[field][chosen], weights * (own + PRIOR_STEPS / weights.sum()), own.sum(), 2
         )
 
-    waits_for = np.maximum(steps["next"], SWITCH)
-    last = np.where(steps["last"] < 0, HOLD, steps["last"])
+    waits_for, last = np.maximum(steps["next"], SWITCH), np.maximum(steps["last"], HOLD)
     return Kind.from_dict(
         {
             "windows": dict(sorted(Counter(speakers.tolist()).items())),
             "profile": {
-                name: _spread_with_mean(values, 1.0 if name in SHARES else 1e6)
+                name: spread_with_mean(values, 1.0 if name in SHARES else np.inf)
                 for name, values in zip(Profile._fields, profiles.T, strict=True)
             },
             "correlations": [row[:at] for at, row in enumerate(correlations) if at],
             "counts": count_transitions(steps[is_own]).round(),
-            "lengths": {name: durations("length", steps["next"] == at) for at, name in enumerate(NAMES)},
+            "lengths": {name: seconds("length", steps["next"] == at) for at, name in enumerate(NAMES)},
             "alone": {
                 row: {
-                    WAITS_FOR[event]: durations("alone", (last == at) & (waits_for == event))
+                    WAITS_FOR[event]: seconds("alone", (last == at) & (waits_for == event))
                     for event in range(SWITCH, len(NAMES))
                 }
                 for at, row in enumerate(ROWS)
             },
         }
     )
-
-
-def _spread(values: np.ndarray, weights: np.ndarray, observed: int) -> Spread:
-    is_positive = values > 1e-6
-    if not is_positive.any():
-        return NOTHING
-    zero = weights[~is_positive].sum() / weights.sum()
-    order = np.argsort(values[is_positive], kind="stable")
-    values, weights = values[is_positive][order], weights[is_positive][order]
-    levels = ndtr(
-        np.linspace(-OUTERMOST_SCORE, OUTERMOST_SCORE, FEW_QUANTILES if observed < FEW_VALUES else QUANTILES)
-    )
-    quantiles = np.interp(levels, (weights.cumsum() - weights / 2) / weights.sum(), values)
-    return Spread(_shortened(quantiles), round(zero, 3))
-
-
-def _spread_with_mean(values: np.ndarray, most: float) -> Spread:
-    """Joining quantiles by lines shifts the mean a little, so they are scaled to restore it."""
-    spread = _spread(values, np.ones(len(values)), len(values))
-    if not spread.table.any():
-        return spread
-    scaled = np.array(spread.quantiles) * values.mean() / spread.table.mean()
-    return Spread(_shortened(scaled, most), spread.zero)
-
-
-def _shortened(quantiles: np.ndarray, most: float = 1e6) -> tuple[float, ...]:
-    short = tuple(map(_short, np.clip(quantiles, 1e-6, most)))
-    return short[:1] if short[0] == short[-1] else short
-
-
-def _short(value: float) -> float:
-    return float(f"{value:.3g}")

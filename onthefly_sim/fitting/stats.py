@@ -67,7 +67,7 @@ class Sample:
         for name, count in zip(NAMES, counts, strict=True):
             cells[f"{name}: share of transitions"] = f"{count / counts.sum():.3f}" if len(steps) else "-"
         for name, seconds in self.durations.items():
-            quantiles = np.quantile(seconds, [0.1, 0.5, 0.9]) if len(seconds) else []
+            quantiles: Iterable[float] = np.quantile(seconds, [0.1, 0.5, 0.9]) if len(seconds) else []
             cells[f"{name} seconds: 10%, 50%, 90%"] = " ".join(f"{value:.2f}" for value in quantiles) or "-"
         return cells
 

@@ -8,7 +8,15 @@ import numpy as np
 
 from onthefly_sim.fitting.labels import TICKS, Conversation
 from onthefly_sim.fitting.windows import Window
-from onthefly_sim.turns.transitions import BACKCHANNEL, INTERRUPTION, NAMES, SWITCH, classify
+from onthefly_sim.turns.transitions import (
+    BACKCHANNEL,
+    INTERRUPTION,
+    NAMES,
+    SWITCH,
+    Transitions,
+    classify,
+    parse_transitions,
+)
 
 STEP = np.dtype(
     [
@@ -33,7 +41,7 @@ def steps_in(windows: Sequence[Window], conversations: Sequence[Conversation]) -
             source = window.source
             steps, edges = _take_apart(conversations[source].timeline)
         first = max(edges.searchsorted(window.start) - 1, 0)
-        stop = min(edges.searchsorted(window.end), len(steps))
+        stop = min(int(edges.searchsorted(window.end)), len(steps))
         part, bounds = steps[first:stop].copy(), edges[first : stop + 1]
         spans = np.diff(bounds)
         inside = np.diff(np.clip(bounds, window.start, window.end))
@@ -75,9 +83,9 @@ def with_company(steps: np.ndarray) -> np.ndarray:
     return steps[steps["has_company"]] if steps["has_company"].any() else steps
 
 
-def domain_transitions(steps: np.ndarray) -> list[list[float]]:
+def domain_transitions(steps: np.ndarray) -> Transitions:
     """The chance of each transition after each."""
     counts = count_transitions(with_company(steps))
     overall = counts.sum(0) + 1e-9
     counts = counts + overall / overall.sum()
-    return (counts / counts.sum(1, keepdims=True)).round(3).tolist()
+    return parse_transitions((counts / counts.sum(1, keepdims=True)).round(3))

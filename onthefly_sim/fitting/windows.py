@@ -10,11 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
-from onthefly_sim.config.config import LONGEST_SECONDS, Config
+from onthefly_sim.config.config import LONGEST_SECONDS
 from onthefly_sim.fitting.labels import TICKS, Conversation
 from onthefly_sim.turns.profile import Profile, measure
 
-SHORTEST_WINDOW_SECONDS = 1
+SHORTEST_WINDOW_SECONDS, USUAL_WINDOW_SECONDS = 1, 90
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,8 @@ def window_seconds(conversations: Sequence[Conversation], asked: float | None) -
         usual = float(np.quantile(longest or [0], 0.25, method="lower")) / TICKS
         is_labelled = any(one.regions is not None for one in conversations)
         return min(
-            Config.duration, max(SHORTEST_WINDOW_SECONDS, (math.floor if is_labelled else math.ceil)(usual))
+            USUAL_WINDOW_SECONDS,
+            max(SHORTEST_WINDOW_SECONDS, (math.floor if is_labelled else math.ceil)(usual)),
         )
     if not SHORTEST_WINDOW_SECONDS <= asked <= LONGEST_SECONDS:
         raise ConfigError(

@@ -19,7 +19,7 @@ from onthefly_sim.turns.search import SHORTEST_TURN, Habits, find_conversation
 from onthefly_sim.turns.transitions import (
     BACKCHANNEL,
     HOLD,
-    INTERRUPTION,
+    SWITCH,
     Transitions,
     as_matrix,
     parse_transitions,
@@ -112,7 +112,7 @@ class Fitted(TurnModel):
 
     @cached_property
     def _bands(self) -> np.ndarray:
-        """float64 [bands + 1, kinds]: the share of each kind's windows under each edge of a band of silence."""
+        """float64 [bands + 1, kinds]: the share of each kind under each edge of a band of silence."""
         tables = [kind.profile["silence"].table for kind in self.kinds]
         edges = np.r_[np.quantile(tables, np.arange(SILENCE_BANDS) / SILENCE_BANDS), np.inf]
         return np.array([table.searchsorted(edges) / len(table) for table in tables]).T
@@ -120,31 +120,30 @@ class Fitted(TurnModel):
     def draft(self, scene: Scene, script: Script, rng: np.random.Generator) -> Draft:
         assert isinstance(scene, FittedScene)
         kind, profile = self.kinds[scene.kind], scene.profile
-        allowed = HOLD if scene.speakers == 1 else BACKCHANNEL if profile.overlap else INTERRUPTION - 1
+        allowed = HOLD if scene.speakers == 1 else BACKCHANNEL if profile.overlap else SWITCH
         transitions, step_seconds = self._chains[scene.kind][allowed]
         rate = (profile.pauses + profile.overlaps + profile.cut_ins) / 60
         steps = scene.duration * max(1 / step_seconds, rate)
         parts = max(1, round(scene.duration / self.window), round(steps / STEPS_PER_PART))
-        goal = _feasible(profile, scene.duration / parts, parts == 1)
+        part_seconds = scene.duration / parts
+        goal = _feasible(profile, part_seconds, parts == 1)
         opening, closing = (share * goal.silence * scene.duration for share in (goal.opening, goal.closing))
+        alone, lengths = self._tables[scene.kind]
         habits = Habits(
             transitions,
-            *self._tables[scene.kind],
+            alone,
+            lengths,
             self._shares_for(scene.speakers, profile),
             scene.own_gap / scene.sample_rate,
             (opening, closing),
             0.0 if opening else RUN_UP_STEPS * step_seconds,
             scene.max_simultaneous > 2,
         )
-        aims = np.concatenate([goal, habits.shares])
-        tolerances = np.array(
-            [*_tolerances(goal, scene.duration / parts, parts == 1), *[SHARE_TOLERANCE] * scene.speakers]
-        )
+        tolerances = (*_tolerances(goal, part_seconds, parts == 1), *[SHARE_TOLERANCE] * scene.speakers)
+        aims = np.concatenate([goal, habits.shares]), np.array(tolerances)
         points = np.empty((int(3 * steps / parts) + 50, 4))
         found = np.empty((len(points) * parts + 1, 3))
-        found = found[
-            : find_conversation(habits, aims, tolerances, scene.duration, parts, points, found, rng)
-        ]
+        found = found[: find_conversation(habits, *aims, scene.duration, parts, points, found, rng)]
         np.clip(found[:, 1:], opening, scene.duration - closing, out=found[:, 1:])
         turns, tail = _cut_to_session(found, scene)
         longest_inside = 1.1 * kind.lengths["backchannel"].quantiles[-1]
@@ -157,7 +156,7 @@ class Fitted(TurnModel):
     @cached_property
     def _chains(self) -> list[list[tuple[np.ndarray, float]]]:
         """By kind and by the last transition allowed: the added-up matrix, and the mean seconds of a step."""
-        chains = []
+        chains: list[list[tuple[np.ndarray, float]]] = []
         for kind in self.kinds:
             # The small constant lets a domain of monologues be asked for a conversation.
             counts = np.array(kind.counts) + PRIOR_COUNT * as_matrix(self.transitions) + 1e-3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -45,7 +46,7 @@ class Kind(Settings):
     alone: dict[str, dict[str, Spread]]
 
     def check(self) -> None:
-        expected = [
+        expected: list[tuple[str, Iterable[str], Iterable[str]]] = [
             ("profile", self.profile, Profile._fields),
             ("lengths", self.lengths, NAMES),
             ("alone", self.alone, ROWS),

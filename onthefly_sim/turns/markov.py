@@ -13,7 +13,7 @@ import numpy as np
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import pick
 from onthefly_sim.base.settings import Range
-from onthefly_sim.turns.draft import Draft, Scene
+from onthefly_sim.turns.draft import GAP, Draft, Scene
 from onthefly_sim.turns.model import Turn, TurnModel
 from onthefly_sim.turns.ring import open_anywhere
 from onthefly_sim.turns.script import Script
@@ -82,6 +82,9 @@ class Markov(TurnModel):
         draft = super().draft(scene, script, rng)
         draft.longest_inside = self.backchannel[1] + MARGIN
         if scene.silence is not None:
+            # The pauses take their final size first, or too few sessions would open in one.
+            gaps = draft.turns[:, GAP]
+            gaps[gaps > 0] = gaps[gaps > 0] * (scene.silence * scene.length / max(gaps[gaps > 0].sum(), 1))
             draft.turns, draft.tail = open_anywhere(draft.turns, script, rng.random())
         return draft
 

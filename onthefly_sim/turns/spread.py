@@ -14,6 +14,7 @@ from onthefly_sim.base.settings import Settings
 
 OUTERMOST_SCORE = 2.5
 TABLE_SIZE = 512
+LARGEST = 1e6
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Spread(Settings):
 
     def check(self) -> None:
         self.require("zero", 0, 1)
-        self.require("quantiles", 1e-9, 1e6)
+        self.require("quantiles", 1e-9, LARGEST)
         if not self.quantiles or list(self.quantiles) != sorted(self.quantiles):
             raise ConfigError(f"quantiles: {list(self.quantiles)} do not rise; give the smallest first")
 

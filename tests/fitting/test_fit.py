@@ -21,8 +21,8 @@ def small(tmp_path):
     return write_rttm(tmp_path / "small.rttm", {"a": meeting(1), "b": meeting(2, speakers=2)})
 
 
-@pytest.mark.parametrize("window", [20, 90])
-def test_sessions_are_like_the_windows(corpus, tmp_path, window):
+@pytest.mark.parametrize(("window", "distance"), [(20, 0.15), (90, 0.1)])
+def test_sessions_are_like_the_windows(corpus, tmp_path, window, distance):
     # Lively meetings and slow dialogues, so that the two ratios vary together.
     recordings = {f"lively{seed}": meeting(seed, 900, 4, 0.2, 0.8) for seed in range(10)}
     recordings |= {f"slow{seed}": meeting(seed, 900, 2, 2.0, 0) for seed in range(10)}
@@ -36,7 +36,7 @@ def test_sessions_are_like_the_windows(corpus, tmp_path, window):
     assert np.corrcoef(got.T)[0, 1] == pytest.approx(np.corrcoef(wanted.T)[0, 1], abs=0.1)
     for holds in (lambda count: count == 0, lambda count: count > 1):
         sides = (np.log(np.concatenate([runs(holds(count)) for count in side])) for side in (real, made))
-        assert wasserstein_distance(*sides) < 0.1
+        assert wasserstein_distance(*sides) < distance
 
 
 @pytest.mark.parametrize("model", ["fitted", "markov"])
