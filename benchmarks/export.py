@@ -44,6 +44,15 @@ def command_speed(store: Path, sessions: int, scratch: Path | None) -> float:
         return sessions * SECONDS / (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
 
+def disk_speed(sessions: int, scratch: Path | None) -> float:
+    """The same for only writing as many bytes as the WAV files hold."""
+    with tempfile.TemporaryDirectory(dir=scratch) as out:
+        samples, start = b"\1\0" * 16_000 * SECONDS, time.process_time()
+        for number in range(sessions):
+            Path(out, str(number)).write_bytes(samples)
+        return sessions * SECONDS / (time.process_time() - start)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
@@ -62,6 +71,7 @@ def main() -> None:
     print(
         f"The whole command, {count:,} clean sessions: {command_speed(args.store, count, args.scratch):,.0f}"
     )
+    print(f"Only writing their bytes: {disk_speed(count, args.scratch):,.0f}")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def run_demo(out: Path, steps: int = STEPS) -> float:
         _say("    (the first run also compiles the simulator)")
         accuracy = _train(corpus, steps)
         _say("3/3 Writing one conversation")
-        _show(Simulator(corpus, Config.from_dict(SHOWN)).session(0), out)
+        _show(Simulator(corpus, Config.from_dict(SHOWN)).session(1), out)
     store, exported = (shlex.quote(str(out / name)) for name in ("store", "exported"))
     _say(f"""
 Try next:

@@ -7,7 +7,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
@@ -20,7 +20,9 @@ TASK_SECONDS, TASK_SESSIONS = 900, 32
 _writer: Writer
 
 
-def finish_all(writer: Writer, indices: Sequence[int], may_write: bool, jobs: int) -> Iterator[Done | None]:
+def finish_all(
+    writer: Writer, indices: Sequence[int], may_write: bool, jobs: int
+) -> Generator[Done | None, None, None]:
     # The first session loads torch and the kernels once, where forked workers inherit them.
     yield (first := writer.finish(indices[0], may_write))
     rest = indices[1:]

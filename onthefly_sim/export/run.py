@@ -16,8 +16,9 @@ from tqdm import tqdm
 from onthefly_sim import __version__
 from onthefly_sim.base.cores import usable_cores
 from onthefly_sim.base.errors import ConfigError, DataError
-from onthefly_sim.base.settings import convert
+from onthefly_sim.base.settings import convert, plain
 from onthefly_sim.config.files import write_yaml
+from onthefly_sim.config.program import Blend, Curriculum
 from onthefly_sim.export.audio import FLAC_MOST_CHANNELS, AudioFormat
 from onthefly_sim.export.folder import open_folder
 from onthefly_sim.export.pool import finish_all
@@ -59,7 +60,7 @@ def export_sessions(
     Example:
         >>> export_sessions(SessionDataset(corpus, config, seed=0), "test_set", sessions=100)
     """
-    simulator: Simulator = getattr(dataset, "simulator", dataset)  # type: ignore[assignment]
+    simulator = dataset if isinstance(dataset, Simulator) else dataset.simulator
     first, epoch = whole_number("first", first, 0), whole_number("epoch", epoch, VALIDATION_EPOCH)
     indices = range(first, first + whole_number("sessions", sessions, 1))
     jobs = whole_number("jobs", usable_cores() if jobs is None else jobs, 1)
@@ -76,7 +77,7 @@ def export_sessions(
         "config_fingerprint": fingerprints["config"],
     }
     notes = {"stores": [str(store.path) for store in simulator.corpus.stores] if simulator.corpus else []}
-    path, config = Path(out).expanduser().resolve(), simulator.program.to_dict()
+    path, config = Path(out).expanduser().resolve(), _described(simulator.program)
     try:
         with open_folder(path, identity, notes, lambda file: write_yaml(config, file)) as folder:
             writer = Writer(simulator, folder, epoch, prefix, audio_format)
@@ -96,6 +97,15 @@ def export_sessions(
             f"{path}: {error.strerror}. The files there are whole; make room and run again to go on"
         ) from None
     return exported
+
+
+def _described(value: Any) -> Any:
+    """Plain values for a config, or for a blend or curriculum of configs."""
+    if isinstance(value, Blend | Curriculum):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {key: _described(item) for key, item in value.items()}
+    return list(map(_described, value)) if isinstance(value, list) else plain(value)
 
 
 def _check_files(simulator: Simulator, audio_format: AudioFormat | None, prefix: str) -> None:

@@ -126,10 +126,8 @@ def _windows(grid: Grid, length: int, sample_rate: int) -> tuple[np.ndarray, np.
     per_second = 1 / grid.resolution if grid.resolution else sample_rate
     hop, lead = grid.frame_shift * per_second, grid.padding * per_second
     end = grid._steps(grid.padded(length, sample_rate), sample_rate)
-    lows, highs = (
-        np.clip(np.rint(edges * hop - lead), 0, end).astype(np.int64)
-        for edges in (frames, frames + grid.frame_length / grid.frame_shift)
-    )
+    edges = (frames + np.array([[0], [grid.frame_length / grid.frame_shift]])) * hop - lead
+    lows, highs = np.minimum(np.maximum(np.rint(edges).astype(np.int64), 0), end)
     if grid.stretches_last:
         highs[-1:] = end
     return lows, np.maximum(highs, lows + 1)

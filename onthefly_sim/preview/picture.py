@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from onthefly_sim.plan.session import Session
 from onthefly_sim.preview.view import (
@@ -27,8 +28,8 @@ LONGEST_NAME = 24
 
 def plot(sessions: Sequence[Session], path: str | os.PathLike[str] | None = None) -> Figure:
     """One panel for each session. It needs no display and leaves pyplot alone."""
-    heights = [(WAVE_LANES + len(session.speakers)) * LANE_INCHES + 0.9 for session in sessions]
-    figure = Figure((11, sum(heights)), dpi=150, layout="constrained")
+    heights = [(WAVE_LANES + len(session.speakers)) * LANE_INCHES + 1.0 for session in sessions]
+    figure = Figure((11, sum(heights)), dpi=150, layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.1))
     panels = figure.subplots(len(sessions), squeeze=False, height_ratios=heights)[:, 0]
     for axes, session in zip(panels, sessions, strict=True):
         _draw(axes, session)

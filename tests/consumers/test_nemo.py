@@ -180,6 +180,14 @@ def test_native_dataset_reads_our_manifest(corpus, tmp_path):
     assert torch.equal(theirs()[2], ours.targets)
 
 
+def test_segment_manifest_from_ours(corpus, tmp_path):
+    from nemo.collections.asr.parts.utils.manifest_utils import create_segment_manifest, read_manifest
+
+    exported(corpus, tmp_path, 2, duration=60)
+    create_segment_manifest(f"{tmp_path}/nemo/manifest.jsonl", f"{tmp_path}/steps.json", 0.5, 0.25, 50, 3)
+    assert len({entry["audio_filepath"] for entry in read_manifest(tmp_path / "steps.json")}) == 2
+
+
 def test_frame_vad_labels(corpus, tmp_path):
     from nemo.collections.asr.parts.utils.vad_utils import get_frame_labels, merge_intervals
 

@@ -9,6 +9,7 @@ import soundfile
 
 import onthefly_sim as ots
 from onthefly_sim.cli.main import main
+from onthefly_sim.config.files import read_yaml
 from onthefly_sim.export import text, writer
 from onthefly_sim.ingest.rttm import read_rttm
 from onthefly_sim.labels.transcript import Transcript, Utterance, Word
@@ -158,6 +159,16 @@ def test_the_saved_config_and_seed_repeat_it(exported, store, tmp_path):
     assert (tmp_path / "audio/session-000003.wav").read_bytes() == (
         out / "audio/session-000003.wav"
     ).read_bytes()
+
+
+def test_a_curriculum_of_blends(corpus, tmp_path):
+    short, long = ots.Config(duration=3), ots.Config(duration=5)
+    dataset = ots.SessionDataset(corpus, ots.Curriculum({0: ots.Blend([short, long], [1, 3]), 9: long}))
+    ots.export_sessions(dataset, tmp_path, 9, audio_format=None, jobs=2, progress=False)
+    durations = [about["duration"] for about in lines(tmp_path / "sessions.jsonl")]
+    assert durations == [dataset.session(index).duration for index in range(9)]
+    stages = read_yaml(tmp_path / "config.yaml")["stages"]
+    assert (stages[0]["weights"], ots.Config.from_dict(stages[0]["parts"][0])) == ([1, 3], short)
 
 
 def test_crops_without_speech(corpus, tmp_path):
