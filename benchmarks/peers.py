@@ -49,7 +49,7 @@ def cuts(folder: Path) -> Any:
 
 
 def lhotse_work(folder: Path, wet: bool, _: Path | None) -> Work:
-    """lhotse reads files when a meeting is loaded, so it gets uncompressed ones, and one response a meeting."""
+    """lhotse always reads files, so it gets uncompressed ones, and one response for a whole meeting."""
     from lhotse import CutSet, Recording
     from lhotse.workflows.meeting_simulation import ConversationalMeetingSimulator
 

@@ -1,4 +1,4 @@
-"""Streams thousands of hours under `ulimit -n 256` and reports memory, descriptors and shared memory. Linux."""
+"""Streams thousands of hours under `ulimit -n 256` and reports what the processes hold. Linux."""
 
 import argparse
 import multiprocessing

@@ -130,7 +130,8 @@ def interfaces(store: str) -> None:
 
 def start_up(store: str) -> None:
     print("\nstart-up: wall seconds of a new process")
-    first_batch = f"next(iter(ots.SessionLoader(ots.SessionDataset(ots.Corpus.open({store!r}), ots.Config(**{WET})), 16)))"
+    dataset = f"ots.SessionDataset(ots.Corpus.open({store!r}), ots.Config(**{WET}))"
+    first_batch = f"next(iter(ots.SessionLoader({dataset}, 16)))"
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {
             "ONTHEFLY_SIM_CACHE": f"{folder}/cache",

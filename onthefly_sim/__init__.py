@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from onthefly_sim.config.program import Curriculum as Curriculum
     from onthefly_sim.corpus.corpus import Corpus as Corpus
     from onthefly_sim.export.run import export_sessions as export_sessions
+    from onthefly_sim.fitting.fit import fit as fit
     from onthefly_sim.ingest.align.job import align as align
     from onthefly_sim.ingest.prepare import prepare as prepare
-    from onthefly_sim.fitting.fit import fit as fit
     from onthefly_sim.labels.transcript import Transcript as Transcript
     from onthefly_sim.plan.session import Session as Session
     from onthefly_sim.preview.save import save_preview as save_preview
@@ -33,7 +33,10 @@ _HOMES = {
     "Batch": "stream.batch",
     "Blend": "config.program",
     "Config": "config.config",
+    "ConfigError": "base.errors",
+    "Corpus": "corpus.corpus",
     "Curriculum": "config.program",
+    "DataError": "base.errors",
     "Recordings": "real.recordings",
     "Scene": "turns.draft",
     "Session": "plan.session",
@@ -42,17 +45,14 @@ _HOMES = {
     "SessionError": "stream.dataset",
     "SessionLoader": "stream.loader",
     "SessionMonitor": "stream.lightning",
-    "Turn": "turns.model",
-    "fit": "fitting.fit",
-    "TurnModel": "turns.model",
-    "ConfigError": "base.errors",
-    "Corpus": "corpus.corpus",
-    "DataError": "base.errors",
-    "align": "ingest.align.job",
-    "prepare": "ingest.prepare",
-    "export_sessions": "export.run",
-    "save_preview": "preview.save",
     "Transcript": "labels.transcript",
+    "Turn": "turns.model",
+    "TurnModel": "turns.model",
+    "align": "ingest.align.job",
+    "export_sessions": "export.run",
+    "fit": "fitting.fit",
+    "prepare": "ingest.prepare",
+    "save_preview": "preview.save",
 }
 __all__ = list(_HOMES)
 __version__ = "0.1.0"

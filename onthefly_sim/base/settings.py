@@ -9,7 +9,7 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, Literal, TypeVar
 
@@ -36,10 +36,11 @@ class Settings:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
+        hints = _hints(type(self))
         for field in dataclasses.fields(self):
             value, parse = getattr(self, field.name), field.metadata.get("parse")
             try:
-                value = parse(value) if parse else convert(value, _hints(type(self))[field.name])
+                value = parse(value) if parse else convert(value, hints[field.name])
             except ConfigError as error:
                 raise ConfigError(f"{field.name}: {error}") from None
             object.__setattr__(self, field.name, value)
@@ -151,6 +152,4 @@ def _convert_number(value: Any, kind: type) -> Any:
     return kind(value if isinstance(value, numbers.Integral) else number)
 
 
-@cache
-def _hints(cls: type) -> dict[str, Any]:
-    return typing.get_type_hints(cls)
+_hints: Callable[[type], dict[str, Any]] = cache(typing.get_type_hints)

@@ -21,19 +21,24 @@ COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run `onthefly-sim` and return its exit status."""
-    argv = sys.argv[1:] if argv is None else list(argv)
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+    """A parser that lists all commands and knows the options of the `chosen` one."""
     parser = argparse.ArgumentParser(prog="onthefly-sim", description="Simulate conversations on the fly.")
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
-        if argv[:1] == [name]:
+        if name == chosen:
             command = import_module(f"onthefly_sim.cli.{name}")
             command.add_arguments(subparser)
             subparser.set_defaults(run=command.run)
-    args = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `onthefly-sim` and return its exit status."""
+    argv = sys.argv[1:] if argv is None else list(argv)
+    args = build_parser(argv[0] if argv else None).parse_args(argv)
     try:
         args.run(args)
     except (ConfigError, DataError, OSError) as error:

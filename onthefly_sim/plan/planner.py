@@ -42,8 +42,8 @@ class Goals:
         return cls(
             _between(config.duration, point[Dimension.DURATION]),
             config.crop and _between(config.crop, point[Dimension.DURATION]),
-            config.silence and config.silence.quantile(point[Dimension.SILENCE]),
-            config.overlap and config.overlap.quantile(point[Dimension.OVERLAP]),
+            config.silence.quantile(point[Dimension.SILENCE]) if config.silence else None,
+            config.overlap.quantile(point[Dimension.OVERLAP]) if config.overlap else None,
         )
 
     def toward(self, other: Goals, share: float) -> Goals:

@@ -153,7 +153,7 @@ class SessionLoader:
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch given, in plain values. It is the same on every rank."""
         epoch, given = self._epoch, self._given
-        trainer = self._trainer and self._trainer()
+        trainer = self._trainer() if self._trainer else None
         if trainer is not None:
             step = self.batch_size * trainer.world_size
             given = max(self._pass_start, given - step * lightning.batches_not_trained(trainer))

@@ -24,7 +24,7 @@ class Passes:
 
     def __init__(self, state: dict[str, Any] | None = None) -> None:
         # A lock made for spawned processes also serves forked ones; the reverse is refused.
-        self._shared = multiprocessing.get_context("spawn").Array("c", STATE_BYTES)
+        self._shared: Any = multiprocessing.get_context("spawn").Array("c", STATE_BYTES)
         self._shared.value = json.dumps(
             state or {"pinned": None, "first": 0, "next": {}, "open": []}
         ).encode()
