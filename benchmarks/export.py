@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import onthefly_sim as ots
-from benchmarks.prepare import flac_yardstick
+from benchmarks.yardsticks import flac_reader, rate
 from onthefly_sim.export.audio import AudioFormat
 from onthefly_sim.plan.simulator import Simulator
 
@@ -60,13 +60,13 @@ def main() -> None:
     parser.add_argument("--sessions", type=int, default=200)
     parser.add_argument("--scratch", type=Path, help="a folder on the disk to write to")
     args = parser.parse_args()
-    corpus, files = ots.Corpus.open(args.store), sorted(args.flac.rglob("*.flac"))[:200]
+    corpus = ots.Corpus.open(args.store)
     print(f"Times real time per core: {SECONDS} s, 4 speakers, 16 kHz, median of 3")
     for name, (changes, audio_format) in CASES.items():
         simulator = Simulator(corpus, ots.Config.preset("ami", duration=SECONDS, **changes))
         speed(simulator, audio_format, 3, args.scratch)
         median = sorted(speed(simulator, audio_format, args.sessions, args.scratch) for _ in range(3))[1]
-        print(f"  {name:22} {median:8,.0f}   (reading FLAC: {flac_yardstick(files):,.0f})")
+        print(f"  {name:22} {median:8,.0f}   (reading FLAC: {rate(flac_reader(args.flac)):,.0f})")
     count = 5 * args.sessions
     print(
         f"The whole command, {count:,} clean sessions: {command_speed(args.store, count, args.scratch):,.0f}"

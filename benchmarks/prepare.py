@@ -1,4 +1,4 @@
-"""`prepare` against the FLAC yardstick, its memory as the hours grow, and index-only reading.
+"""`prepare` against the FLAC yardstick, and its memory as the hours grow.
 
 python -m benchmarks.prepare AUDIO_FOLDER ALIGNMENTS [--copies 10 30]
 
@@ -13,21 +13,12 @@ import tempfile
 import time
 from pathlib import Path
 
-import soundfile
-
 import onthefly_sim as ots
-from onthefly_sim.ingest.audio_files import find_audio_files
+from benchmarks.yardsticks import flac_reader, rate
 from onthefly_sim.store import layout
 from onthefly_sim.store.store import Store
 
 ROUNDS = 5
-
-
-def flac_yardstick(files: list[Path]) -> float:
-    """Audio seconds per CPU second."""
-    start = time.process_time()
-    seconds = sum(len(samples) / rate for samples, rate in (soundfile.read(f, dtype="int16") for f in files))
-    return seconds / (time.process_time() - start)
 
 
 def run_prepare(*arguments: object) -> tuple[float, float, float, float]:
@@ -64,12 +55,12 @@ def write_copies(store: Store, folder: Path, copies: int) -> None:
                     ctm.write(f"{link.stem} 1 {offset + start:.3f} {end - start:.3f} {word}\n")
 
 
-def time_prepare(title: str, files: list[Path], hours: float, *arguments: object) -> None:
+def time_prepare(title: str, audio: Path, hours: float, *arguments: object) -> None:
     for jobs in (["--jobs", 1], []):
         runs, yardsticks = [], []
         for _ in range(ROUNDS if hours < 5 else 1):
             with tempfile.TemporaryDirectory() as scratch:
-                yardsticks.append(flac_yardstick(files))
+                yardsticks.append(rate(flac_reader(audio)))
                 runs.append(run_prepare(*arguments, Path(scratch, "store"), *jobs))
         cpu, kernel, wall, megabytes = sorted(runs)[len(runs) // 2]
         speed, yardstick = hours * 3600 / cpu, sorted(yardsticks)[len(runs) // 2]
@@ -80,19 +71,6 @@ def time_prepare(title: str, files: list[Path], hours: float, *arguments: object
         )
 
 
-def time_index_only(path: Path, files: list[Path], sessions: int = 200) -> None:
-    config = ots.Config(duration=90, speakers=4, reverb=None, noise=None)
-    batches = iter(
-        ots.SessionLoader(ots.SessionDataset(ots.Corpus.open(path), config), batch_size=8, num_workers=0)
-    )
-    next(batches)
-    start = time.process_time()
-    for _ in range(sessions // 8):
-        assert next(batches).audio.shape[0] == 8
-    speed = 90 * sessions / (time.process_time() - start)
-    print(f"index-only sessions: {speed:,.0f}x = {speed / flac_yardstick(files):.2f} FLAC yardsticks")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("audio", type=Path)
@@ -100,22 +78,17 @@ def main() -> None:
     parser.add_argument("--copies", type=int, nargs="*", default=[10, 30])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        scratch, files = Path(name), find_audio_files(args.audio)[:1000]
+        scratch = Path(name)
         index = Store(
             ots.prepare(
                 args.audio, scratch / "index", alignments=args.alignments, index_only=True, progress=False
             )
         )
         hours = index.utterances[:, layout.SAMPLES].sum() / index.sample_rate / 3600
-        time_prepare("as given", files, hours, "--alignments", args.alignments, args.audio)
+        time_prepare("as given", args.audio, hours, "--alignments", args.alignments, args.audio)
         for copies in args.copies:
             write_copies(index, scratch / f"copies{copies}", copies)
-            time_prepare(f"{copies} copies", files, hours * copies, scratch / f"copies{copies}")
-        # Last, because a child's peak memory starts from this process's, and torch is large.
-        import torch
-
-        torch.set_num_threads(1)
-        time_index_only(index.path, files)
+            time_prepare(f"{copies} copies", args.audio, hours * copies, scratch / f"copies{copies}")
 
 
 if __name__ == "__main__":

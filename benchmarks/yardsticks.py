@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import torch
-
 
 def rate(work: Callable[[], float], seconds: float = 0.3) -> float:
     """Audio seconds, as `work` returns them, per CPU second of this process, over about `seconds`."""
@@ -28,5 +26,7 @@ def flac_reader(folder: Path) -> Callable[[], float]:
 
 def fft_round_trip() -> Callable[[], float]:
     """Work that takes float32 [8, 16384] through rfft and irfft, counted as 16 kHz audio."""
+    import torch
+
     signal = torch.randn(8, 16384)
     return lambda: torch.fft.irfft(torch.fft.rfft(signal)).numel() / 16000

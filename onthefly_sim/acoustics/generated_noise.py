@@ -7,7 +7,7 @@ from scipy import fft
 
 from onthefly_sim.acoustics.noise_reel import Piece, write_pieces
 from onthefly_sim.acoustics.shelf import write_index
-from onthefly_sim.acoustics.threads import map_on_threads
+from onthefly_sim.base.threads import map_on_threads
 
 _COLOURS = 24
 _SECONDS = 96

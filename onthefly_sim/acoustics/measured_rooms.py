@@ -12,9 +12,9 @@ from onthefly_sim.acoustics.audio_sources import AudioSource, Excerpt, report_le
 from onthefly_sim.acoustics.measured_response import MAX_SECONDS, Measured, measured_lead, prepare_response
 from onthefly_sim.acoustics.room_settings import MAX_POSITIONS
 from onthefly_sim.acoustics.shelf import write_index, write_items
-from onthefly_sim.acoustics.threads import map_on_threads
 from onthefly_sim.base.cache import digest
 from onthefly_sim.base.errors import DataError
+from onthefly_sim.base.threads import map_on_threads
 from onthefly_sim.ingest.audio_files import decode_audio
 
 Entry = tuple[str, str, Measured | None]

@@ -22,11 +22,15 @@ _EVENT_FADE_SECONDS = (0.005, 0.05)
 
 @dataclass(frozen=True, eq=False)
 class NoiseDraw:
-    """`clips` inside the session, and the microphone that each goes to as `channel`, int64 [clips]."""
+    """`clips` inside the session, and the microphone that each goes to as `channel`, int64 [clips].
+
+    If `in_room` and the session has a room, the first microphone's clips sound from `room.spare()`.
+    """
 
     snr_db: float
     clips: Clips
     channel: np.ndarray
+    in_room: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class NoiseBank:
         `rng` always advances by the same amount, and only events use `event_rng`. What the first
         microphone hears does not depend on `channels`.
         """
-        use, snr, source, *place = rng.random(6).tolist()
+        use, snr, source, *place, where = rng.random(7).tolist()
         if use >= self.noise.prob:
             return None
         table, gain = self._background(
@@ -68,7 +72,8 @@ class NoiseBank:
             table, gain = np.concatenate([table, event_table]), np.concatenate([gain, event_gain])
         low, high = self.noise.snr_db
         clips = Clips(self.tapes, table.reshape(-1, 6), (BACKGROUND_RMS * gain).repeat(channels))
-        return NoiseDraw(low + snr * (high - low), clips, np.arange(len(clips.gain)) % channels)
+        channel = np.arange(len(clips.gain)) % channels
+        return NoiseDraw(low + snr * (high - low), clips, channel, where < self.noise.in_room)
 
     def _background(
         self, reel: int, draws: list[float], length: int, channels: int

@@ -77,6 +77,7 @@ class Noise(Settings):
         snr_db: Speech power while somebody is active, over the power of background and events.
         source: A folder of audio, a lhotse manifest, a list of these, or a mapping from them to
             weights. None or "generated" is coloured noise. Each session uses one source.
+        in_room: The chance that the noise comes from one place in the session's room, if it has one.
         crossfade: Seconds over which one recording gives way to the next.
         events: None for no events.
     """
@@ -84,10 +85,12 @@ class Noise(Settings):
     prob: float = 0.5
     snr_db: Range = (3.0, 20.0)
     source: Sources = field(default=None, metadata={"parse": parse_sources})
+    in_room: float = 0.0
     crossfade: float = 0.25
     events: Events | None = None
 
     def check(self) -> None:
         self.require("prob", 0, 1)
+        self.require("in_room", 0, 1)
         self.require("snr_db", -60, 120)
         self.require("crossfade", 0.001, MAX_CROSSFADE)

@@ -36,7 +36,8 @@ def draw_layout(reverb: Reverb, positions: int, rng: np.random.Generator) -> Lay
         array_fitted = True
         speakers = _draw_speakers(reverb, size, origin, microphones, positions, rng)
         if len(speakers) == positions:
-            return Layout(size, rt60, turn, microphones, speakers)
+            nearby = [_draw_nearby(reverb, size, microphones, speakers, rng) for _ in range(reverb.spots - 1)]
+            return Layout(size, rt60, turn, microphones, np.concatenate([speakers, *nearby]))
     rooms = f"rooms that can have rt60 {plain(reverb.rt60)}, with wall_margin {reverb.wall_margin}"
     if not array_fitted:
         raise ConfigError(
@@ -47,6 +48,27 @@ def draw_layout(reverb: Reverb, positions: int, rng: np.random.Generator) -> Lay
         f"{plain(reverb.speaker_height)} and speaker_spacing {reverb.speaker_spacing} do not fit the "
         f"{rooms}; widen distance, lower speaker_spacing or enlarge the room"
     )
+
+
+def _draw_nearby(
+    reverb: Reverb, size: np.ndarray, microphones: np.ndarray, speakers: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A point within half of `move_distance` of each speaker, so that any two are within all of it."""
+    assert reverb.move_distance
+    reach = reverb.move_distance / 2 * np.sqrt(rng.random((len(speakers), 1)))
+    margin = _margins(reverb)
+    points = np.clip(
+        speakers + reach * horizontal(rng.uniform(0, 2 * np.pi, len(speakers))), margin, size - margin
+    )
+    return np.where(_is_clear(points, microphones)[:, None], points, speakers)
+
+
+def _margins(reverb: Reverb) -> np.ndarray:
+    return np.maximum([reverb.wall_margin, reverb.wall_margin, 0], WALL_CLEARANCE)
+
+
+def _is_clear(points: np.ndarray, microphones: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(points[:, None] - microphones, axis=-1).min(axis=1) >= _NEAREST_MICROPHONE
 
 
 def _draw_shell(reverb: Reverb, rng: np.random.Generator) -> tuple[np.ndarray, float]:
@@ -88,9 +110,9 @@ def _draw_speakers(
     reach = np.sqrt(np.maximum(distance**2 - rise**2, 0))
     points = origin + reach[:, None] * horizontal(rng.uniform(0, 2 * np.pi, _CANDIDATES))
     points[:, 2] += rise
-    margin = np.maximum([reverb.wall_margin, reverb.wall_margin, 0], WALL_CLEARANCE)
+    margin = _margins(reverb)
     points = points[(distance >= abs(rise)) & np.all((points >= margin) & (points <= size - margin), axis=1)]
-    points = points[np.linalg.norm(points[:, None] - microphones, axis=-1).min(axis=1) >= _NEAREST_MICROPHONE]
+    points = points[_is_clear(points, microphones)]
     chosen: list[np.ndarray] = []
     while len(points) and len(chosen) < positions:
         chosen.append(points[0])

@@ -10,10 +10,10 @@ import soxr
 from onthefly_sim.acoustics.audio_sources import AudioSource, Excerpt, report_left_out
 from onthefly_sim.acoustics.noise_reel import Piece, write_pieces
 from onthefly_sim.acoustics.shelf import write_index
-from onthefly_sim.acoustics.threads import map_on_threads
 from onthefly_sim.base.cache import digest
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.base.tape import FULL_SCALE
+from onthefly_sim.base.threads import map_on_threads
 from onthefly_sim.ingest.audio_files import decode_audio
 
 _LONGEST_PIECE_SECONDS = 120

@@ -1,6 +1,7 @@
 """Opens the bank of rooms that a `Reverb` describes, building it the first time."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from onthefly_sim.acoustics.room_bank import Geometry, Room, RoomBank
 from onthefly_sim.acoustics.room_settings import MAX_POSITIONS, Reverb
 from onthefly_sim.base.cache import cached_folder, digest
 from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.base.settings import choices
 
 __all__ = ["Geometry", "Microphones", "Reverb", "Room", "RoomBank", "bank_from_arrays", "open_rooms"]
 
@@ -29,7 +31,7 @@ def open_rooms(reverb: Reverb, sample_rate: int, max_speakers: int) -> RoomBank:
         folder = _simulated_folder(reverb, sample_rate, positions)
     else:
         folder = _measured_folder(reverb.source, reverb.microphones.channels, sample_rate, positions)
-    return RoomBank(folder, reverb.prob, reverb.move_prob)
+    return RoomBank(folder, reverb.prob, reverb.move_prob, reverb.spots)
 
 
 def bank_from_arrays(
@@ -80,19 +82,32 @@ def _measured_folder(path: str, channels: int, sample_rate: int, positions: int)
 
 
 def _simulated_folder(reverb: Reverb, sample_rate: int, positions: int) -> Path:
-    size = 4 * reverb.rooms * positions * reverb.microphones.channels * np.mean(reverb.rt60) * sample_rate
+    size = (
+        4
+        * reverb.rooms
+        * positions
+        * reverb.spots
+        * reverb.microphones.channels
+        * np.mean(reverb.rt60)
+        * sample_rate
+    )
     if size > _MAX_BANK_BYTES:
         raise ConfigError(
             f"reverb: {reverb.rooms} rooms would take about {size / 1e9:.0f} GB, over the limit of "
             f"{_MAX_BANK_BYTES / 1e9:.0f} GB; lower rooms or positions"
         )
-    settings = {key: value for key, value in reverb.to_dict().items() if key not in ("prob", "move_prob")}
-    description = [_VERSION, sample_rate, settings | {"positions": positions}]
+    rooms = replace(reverb, prob=1, move_prob=0, positions=positions)
 
     def build(folder: Path) -> None:
         from onthefly_sim.acoustics.simulated_rooms import build_simulated
 
         # Named by its settings: the last bits may differ between machines, and a run must still resume.
-        build_simulated(folder, reverb, sample_rate, positions, fingerprint=digest(description))
+        build_simulated(
+            folder,
+            reverb,
+            sample_rate,
+            positions,
+            fingerprint=digest([_VERSION, sample_rate, choices(rooms)]),
+        )
 
-    return cached_folder("rooms", description, build)
+    return cached_folder("rooms", [_VERSION, sample_rate, rooms.to_dict()], build)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,13 @@ class Room:
     positions: np.ndarray
     position_of_turn: np.ndarray
     reverberant: bool = True
+    spare_position: int = 0
+
+    def spare(self) -> Room:
+        """The same room for one source, at a position where no speaker starts."""
+        return replace(
+            self, positions=np.array([self.spare_position]), position_of_turn=np.zeros(1, np.int64)
+        )
 
     @property
     def responses(self) -> np.ndarray:
@@ -81,12 +88,14 @@ class RoomBank:
 
     Each response lies in the samples as [channels, taps], followed by its direct sound alone. The
     index holds `taps` [responses, 2] for those two, `members` [rooms, positions] that names the
-    responses of each room, `rt60` [rooms], and the geometry of simulated rooms.
+    responses of each room, `rt60` [rooms], and the geometry of simulated rooms. With several `spots`
+    to a position, all first spots come first.
     """
 
     folder: Path
     prob: float = 1.0
     move_prob: float = 0.0
+    spots: int = 1
 
     @cached_property
     def _shelf(self) -> Shelf:
@@ -121,7 +130,7 @@ class RoomBank:
         reverberant = bool(draws[0] < self.prob)
         if not reverberant and self.channels == 1:
             return None
-        rooms, available = self.index["members"].shape
+        rooms, available = len(self), self.index["members"].shape[1] // self.spots
         speakers = int(turn_speakers.max(initial=0)) + 1
         if speakers > available:
             raise ValueError(
@@ -136,17 +145,21 @@ class RoomBank:
             chances = draws[2 + MAX_POSITIONS :].reshape(-1, 2)
             visited = self._walk(order.tolist(), speakers, turn_speakers, chances)
             positions, position_of_turn = np.unique(visited, return_inverse=True)
-        return Room(self, int(draws[1] * rooms), positions, position_of_turn, reverberant)
+        return Room(self, int(draws[1] * rooms), positions, position_of_turn, reverberant, int(order[-1]))
 
     def _walk(
         self, order: list[int], speakers: int, turn_speakers: np.ndarray, chances: np.ndarray
     ) -> list[int]:
-        """Each turn's position, when a speaker who moves swaps theirs for a free one."""
+        """Each turn's position, when a speaker who moves takes a nearby spot or a free position."""
         visited, heard = [], set()
         for slot, (move, where) in zip(turn_speakers.tolist(), chances.tolist(), strict=True):
             if move < self.move_prob and slot in heard:
-                free = speakers + int(where * (len(order) - speakers))
-                order[slot], order[free] = order[free], order[slot]
+                if self.spots > 1:
+                    step = 1 + int(where * (self.spots - 1))
+                    order[slot] = (order[slot] + step * len(order)) % (self.spots * len(order))
+                else:
+                    free = speakers + int(where * (len(order) - speakers))
+                    order[slot], order[free] = order[free], order[slot]
             heard.add(slot)
             visited.append(order[slot])
         return visited or order[:1]
@@ -161,4 +174,4 @@ class RoomBank:
         return out
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.folder, self.prob, self.move_prob)
+        return type(self), (self.folder, self.prob, self.move_prob, self.spots)

@@ -23,6 +23,7 @@ class Reverb(Settings):
         rt60: Seconds for sound to decay by 60 dB.
         source: A folder or lhotse manifest of measured responses, instead of simulated rooms.
         move_prob: The chance that a speaker has moved since their last turn.
+        move_distance: The furthest that a move goes; None for any free position in the room.
         microphones: One microphone or an array.
         length, width, height: The room along x, y and z.
         wall_margin: How far speakers and the array's origin keep from the four walls.
@@ -38,6 +39,7 @@ class Reverb(Settings):
     rt60: Range = (0.2, 0.7)
     source: str | None = None
     move_prob: float = 0.0
+    move_distance: float | None = None
     microphones: Microphones = field(default_factory=Microphones)
     length: Range = (3.0, 10.0)
     width: Range = (3.0, 10.0)
@@ -53,6 +55,9 @@ class Reverb(Settings):
     def check(self) -> None:
         self.require("prob", 0, 1)
         self.require("move_prob", 0, 1)
+        self.require("move_distance", 0.01)
+        if self.move_distance and self.source is not None:
+            raise ConfigError("move_distance: measured responses have no known places; leave it out")
         self.require("rt60", 0.01, 10)
         for name in ("length", "width", "height"):
             self.require(name, 0.5, 200)
@@ -68,6 +73,11 @@ class Reverb(Settings):
             self._check_speakers()
         elif not self.source.strip():
             raise ConfigError("source: is empty; name a folder or manifest, or use null for simulated rooms")
+
+    @property
+    def spots(self) -> int:
+        """Responses per position: with `move_distance`, a speaker shifts among a few close to each other."""
+        return 3 if self.move_distance else 1
 
     @property
     def sizes(self) -> np.ndarray:

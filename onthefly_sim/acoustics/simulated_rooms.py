@@ -17,7 +17,7 @@ from onthefly_sim.acoustics.placement import Layout, draw_layout
 from onthefly_sim.acoustics.responses import LEAD_SECONDS, TRIM_DB, finish, speech_gain
 from onthefly_sim.acoustics.room_settings import SPEED_OF_SOUND, Reverb, shortest_rt60
 from onthefly_sim.acoustics.shelf import write_index, write_items
-from onthefly_sim.acoustics.threads import map_on_threads
+from onthefly_sim.base.threads import map_on_threads
 
 _IMAGE_ORDER = 5
 _HANDOVER_SECONDS = (0.003, 0.04)
@@ -52,7 +52,7 @@ def build_simulated(folder: Path, reverb: Reverb, sample_rate: int, positions: i
         channels=reverb.microphones.channels,
         lead=simulator.lead,
         taps=taps,
-        members=np.arange(len(taps)).reshape(-1, positions),
+        members=np.arange(len(taps)).reshape(reverb.rooms, -1),
         **{name: [getattr(layout, name) for layout in layouts] for name in geometry},
     )
 

@@ -90,6 +90,26 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, tuple | list) else value
 
 
+def choices(value: Any) -> Any:
+    """What the user chose, as plain values for a fingerprint.
+
+    It leaves out paths, so that data may move, and defaults, so that a setting added in a later
+    version leaves old checkpoints valid.
+    """
+    if dataclasses.is_dataclass(value):
+        chosen = {}
+        for field in dataclasses.fields(value):
+            default = (
+                field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+            )
+            if field.name != "source" and (own := choices(getattr(value, field.name))) != choices(default):
+                chosen[field.name] = own
+        return [getattr(value, "name", ""), chosen]
+    if isinstance(value, Mapping):
+        return {str(key): choices(item) for key, item in value.items()}
+    return [choices(item) for item in value] if isinstance(value, list | tuple) else value
+
+
 def convert(value: Any, kind: Any) -> Any:
     """`value` as the annotated type `kind`, or a `ConfigError` that says what was expected."""
     origin, options = typing.get_origin(kind), typing.get_args(kind)

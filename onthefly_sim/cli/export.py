@@ -3,8 +3,13 @@
 import argparse
 from typing import get_args
 
-from onthefly_sim.cli.options import add_config_options, add_range_options, config_from
-from onthefly_sim.corpus.corpus import Corpus
+from onthefly_sim.cli.options import (
+    add_config_options,
+    add_range_options,
+    add_speaker_options,
+    config_from,
+    corpus_from,
+)
 from onthefly_sim.export.audio import AudioFormat
 from onthefly_sim.export.run import export_sessions
 from onthefly_sim.plan.simulator import Simulator
@@ -14,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("store", metavar="STORE")
     add("out", metavar="OUT", help="a new folder, or an earlier export to resume or extend")
+    add_speaker_options(parser)
     add_config_options(parser)
     add("--sessions", type=int, required=True, metavar="N", help="how many to write")
     add_range_options(parser)
@@ -36,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     if args.stems:
         config = config.replace(stems=True)
     path, written, listed, hours = export_sessions(
-        Simulator(Corpus.open(args.store), config, args.seed),
+        Simulator(corpus_from(args.store, args), config, args.seed),
         args.out,
         args.sessions,
         first=args.first,

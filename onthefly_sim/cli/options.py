@@ -1,4 +1,4 @@
-"""The options that choose a config and a seed, shared by the commands that simulate."""
+"""The options that choose speakers, a config and a seed, shared by the commands that simulate."""
 
 import argparse
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.config.config import Config
 from onthefly_sim.config.files import parse_yaml, preset_names
+from onthefly_sim.corpus.corpus import Corpus
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,21 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
         help="change a setting, such as duration=30 or reverb.prob=1; may be repeated",
     )
     add("--seed", type=int, default=0, metavar="S", help="decides every session (default: 0)")
+
+
+def add_speaker_options(parser: argparse.ArgumentParser) -> None:
+    """Add `--only-speakers` and `--exclude-speakers`. Read them with `corpus_from(store, args)`."""
+    parser.add_argument(
+        "--only-speakers", nargs="+", metavar="NAME", help="use only these speakers of the store"
+    )
+    parser.add_argument("--exclude-speakers", nargs="+", metavar="NAME", help="use all but these")
+
+
+def corpus_from(store: str, args: argparse.Namespace) -> Corpus:
+    corpus = Corpus.open(store)
+    if args.exclude_speakers:
+        corpus = corpus.exclude(args.exclude_speakers)
+    return corpus.select(args.only_speakers) if args.only_speakers else corpus
 
 
 def add_range_options(parser: argparse.ArgumentParser) -> None:

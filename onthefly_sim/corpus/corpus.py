@@ -111,14 +111,18 @@ class Corpus:
         """All but the named speakers."""
         return self._keeping(~self._named(speakers))
 
-    def filter(self, min_seconds: float = 0.0, max_seconds: float = math.inf) -> Corpus:
-        """Only utterances of these lengths, and the speakers who have one."""
+    def filter(
+        self, min_seconds: float = 0.0, max_seconds: float = math.inf, min_utterances: int = 1
+    ) -> Corpus:
+        """Only utterances of these lengths, and the speakers who have `min_utterances` of them."""
         if not 0 <= min_seconds <= max_seconds:
             raise ConfigError(
                 f"no utterance lasts from {min_seconds} to {max_seconds} s; use 0 <= min <= max"
             )
         low, high = float(min_seconds), float(max_seconds)
         parts = [replace(p, seconds=(max(low, p.seconds[0]), min(high, p.seconds[1]))) for p in self._parts]
+        if min_utterances > 1:
+            parts = [part.keeping(np.diff(part.index[2])[part.speakers] >= min_utterances) for part in parts]
         return Corpus(parts, self._weights)
 
     def split(self, validation: float = 0.1, seed: int = 0) -> tuple[Corpus, Corpus]:

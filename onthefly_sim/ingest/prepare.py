@@ -14,6 +14,7 @@ from typing import Any, Literal
 from onthefly_sim import __version__
 from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.base.settings import Settings
+from onthefly_sim.base.threads import Threads
 from onthefly_sim.ingest.attribution import attribute, number_channels
 from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.collect import Collector, existing
@@ -21,7 +22,6 @@ from onthefly_sim.ingest.readers.formats import READERS
 from onthefly_sim.ingest.render import Job, failed_job, render, start_jobs
 from onthefly_sim.ingest.report import ORDINARY, Reason, Report, Unusable
 from onthefly_sim.ingest.speakers import SpeakerNamer
-from onthefly_sim.ingest.threads import Threads
 from onthefly_sim.ingest.vad import add_speech, require_vad
 from onthefly_sim.store import layout
 from onthefly_sim.store.publish import claim, draft_of

@@ -165,8 +165,17 @@ def _pack_noise(
         samples[number] = session.length * channels
         if (noise := session.noise) is None:
             continue
-        table = _include(noise.clips, excerpt, 0, noise.clips.table[:, LENGTH])
-        router.send(session, table, noise.clips.gain / FULL_SCALE, number * channels + noise.channel)
+        table, gain = (
+            _include(noise.clips, excerpt, 0, noise.clips.table[:, LENGTH]),
+            noise.clips.gain / FULL_SCALE,
+        )
+        buses = number * channels + noise.channel
+        if noise.in_room and (room := session.room):
+            # Rows come microphone by microphone for each stretch, and all now play what the first one has.
+            table, responses = table[noise.channel == 0].repeat(channels, axis=0), room.spare().responses
+            router.send(session, table, gain, buses, responses.swapaxes(0, 1), noise.channel, room.lead)
+        else:
+            router.send(session, table, gain, buses)
         noise_to_speech[number] = 10 ** (-noise.snr_db / 10)
         active = union(session.timeline)
         active_samples = int((active[:, 2] - active[:, 1]).sum())

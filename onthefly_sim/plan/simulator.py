@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import MISSING, Field, fields, is_dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from onthefly_sim.base.cache import digest
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Dimension, Key, Purpose
+from onthefly_sim.base.settings import choices
 from onthefly_sim.base.tape import Tape
 from onthefly_sim.config.config import Config
 from onthefly_sim.config.program import (
@@ -108,7 +108,7 @@ class Simulator:
         banks = [[bank and bank.fingerprint for bank in (p.rooms, p.noise)] for p in self.planners.values()]
         return {
             "corpus": digest([source and source.fingerprint for source in (self.corpus, self.real)]),
-            "config": digest([_choices(self.program), banks]),
+            "config": digest([choices(self.program), banks]),
             "seed": str(self.seed),
         }
 
@@ -156,22 +156,3 @@ def whole_number(name: str, value: object, least: int) -> int:
     if index is None or isinstance(value, bool) or not least <= index() < 2**63:
         raise ConfigError(f"{name}: got {value!r}; use a whole number from {least} to 2**63 - 1")
     return int(index())
-
-
-def _choices(value: Any) -> Any:
-    """What the user chose: without paths, so that data may move, and without defaults, so that a
-    setting added in a later version leaves old checkpoints valid."""
-    if is_dataclass(value):
-        chosen = {
-            field.name: _choices(getattr(value, field.name))
-            for field in fields(value)
-            if field.name != "source" and _choices(getattr(value, field.name)) != _choices(_default(field))
-        }
-        return [getattr(value, "name", ""), chosen]
-    if isinstance(value, dict):
-        return {str(key): _choices(item) for key, item in value.items()}
-    return [_choices(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _default(field: Field[Any]) -> Any:
-    return field.default if field.default_factory is MISSING else field.default_factory()

@@ -102,3 +102,12 @@ def test_impossible_selections(large, small):
     }.items():
         with pytest.raises(ConfigError, match=message):
             select()
+
+
+def test_speakers_with_too_few_utterances_can_be_left_out(large):
+    store = large.stores[0]
+    is_long = store.utterances[:, layout.SAMPLES] >= 11 * store.sample_rate
+    counts = np.bincount(store.utterances[is_long, layout.SPEAKER], minlength=12)
+    expected = [name for name, count in zip(large.speakers, counts, strict=True) if count >= 2]
+    assert 0 < len(expected) < 12
+    assert large.filter(min_seconds=11, min_utterances=2).speakers == expected

@@ -208,3 +208,13 @@ def test_odd_names_and_words_stay_text(tmp_path):
         (8, 'new%20"york"%0A5%', name) for name in names
     ]
     assert tuple(entry["speaker"] for entry in json.loads(text.seglst(transcript))) == names
+
+
+def test_the_command_can_choose_speakers(store, tmp_path):
+    from onthefly_sim.cli.main import main
+
+    options = ["--no-audio", "--sessions=6", "--set=duration=8", "--set=speakers=2", "--jobs=1"]
+    chosen = ["--exclude-speakers", "speaker00", "--only-speakers", "speaker03", "speaker05"]
+    assert main(["export", str(store), str(tmp_path / "out"), *options, *chosen]) == 0
+    lines = [line for file in (tmp_path / "out" / "rttm").iterdir() for line in file.read_text().splitlines()]
+    assert {line.split()[7] for line in lines} == {"speaker03", "speaker05"}

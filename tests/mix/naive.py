@@ -36,7 +36,11 @@ def mix(session, channels):
             add_through(track, *played(session.clips, row), response, room.lead if room else 0, band)
     if session.noise:
         for row, channel in enumerate(session.noise.channel):
-            add_through(noise[channel], *played(session.noise.clips, row), None, 0, band)
+            if not (room and session.noise.in_room):
+                add_through(noise[channel], *played(session.noise.clips, row), None, 0, band)
+            elif channel == 0:
+                for track, response in zip(noise, room.spare().responses[0], strict=True):
+                    add_through(track, *played(session.noise.clips, row), response, room.lead, band)
         active = np.zeros(session.length, bool)
         for _, start, end in session.timeline:
             active[start:end] = True

@@ -24,6 +24,10 @@ CASES = {
         "noise": {"prob": 1},
     },
     "array": {"reverb": ARRAY, "noise": {"prob": 1}},
+    "noise in the room": {
+        "reverb": ARRAY,
+        "noise": {"prob": 1, "in_room": 0.7, "events": {"per_minute": 20}},
+    },
     "lengths": {"duration": [2, 9], "speakers": [1, 4], "reverb": FEW_ROOMS, "noise": {"prob": 1}},
     "crop": {"duration": 30, "crop": 6, "reverb": FEW_ROOMS},
 }
@@ -46,7 +50,7 @@ def test_the_mix_equals_a_naive_float64_one(corpus, case, stems, device):
     made, batch = render(
         corpus, 4, device, **{"duration": 7.01, "noise_floor_db": None, "stems": stems} | CASES[case]
     )
-    channels = 3 if case == "array" else 1
+    channels = 3 if CASES[case].get("reverb") is ARRAY else 1
     for row, session in enumerate(made):
         voices, noise = naive.mix(session, channels)
         audio = batch.audio[row].reshape(channels, -1).numpy()

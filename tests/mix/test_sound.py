@@ -8,7 +8,7 @@ from scipy.ndimage import maximum_filter1d
 from scipy.signal import welch
 
 import onthefly_sim as ots
-from tests.support import FEW_ROOMS, activity, decibels, render, write_corpus
+from tests.support import FEW_ROOMS, activity, decibels, render, sessions, write_corpus
 
 DRY = {"duration": 12, "noise_floor_db": None, "stems": True}
 
@@ -169,3 +169,25 @@ def test_a_telephone_channel_limits_the_band_of_everything_and_quantises_the_mix
     made, coded = render(librispeech, 6, channel={"prob": 0.5}, **settings)
     assert [len(audio.unique()) <= 255 for audio in coded.audio] == [bool(one.channel) for one in made]
     assert len({bool(one.channel) for one in made}) == 2
+
+
+def test_noise_in_the_room_reaches_the_microphones_as_its_place_says(corpus):
+    reverb = FEW_ROOMS | {"prob": 0, "microphones": {"count": 2, "spacing": 0.4}}
+    made, batch = render(corpus, 5, reverb=reverb, noise={"prob": 1, "in_room": 1}, **DRY)
+    for session, (first, second) in zip(made, batch.noise.numpy(), strict=True):
+        geometry = session.room.spare().geometry
+        assert np.linalg.norm(session.room.geometry.speakers - geometry.speakers, axis=1).min() >= 0.3
+        near, far = np.linalg.norm(geometry.microphones - geometry.speakers, axis=1)
+        cross = np.fft.rfft(second) * np.fft.rfft(first).conj()
+        lag = np.roll(np.fft.irfft(cross / np.abs(cross)), 50).argmax() - 50
+        assert lag == pytest.approx((far - near) / 343 * 16000, abs=1)
+
+
+def test_a_move_goes_no_further_than_asked(corpus):
+    for session in sessions(
+        corpus, 8, duration=40, reverb=FEW_ROOMS | {"move_prob": 1, "move_distance": 0.4}
+    ):
+        places = session.room.geometry.speakers[session.room.position_of_turn]
+        steps = [np.diff(places[session.timeline[:, 0] == column], axis=0) for column in range(4)]
+        distances = np.linalg.norm(np.concatenate(steps), axis=1)
+        assert 0 < distances.min() < distances.max() <= 0.4

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
+
+from onthefly_sim.base.cores import usable_cores
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# Each job of a bank may hold minutes of decoded audio.
+MOST_BANK_THREADS = 16
 
 
 class Threads:
     """Not processes, because decoding releases the GIL and threads need no `__main__` guard."""
 
     def __init__(self, count: int | None = None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._count = count or cores
+        self._count = count or usable_cores()
         self._pool = ThreadPoolExecutor(self._count)
 
     def __enter__(self) -> Threads:
@@ -45,3 +51,16 @@ class Threads:
             if not group or len(pending) > self._count + 1:
                 first = pending.popleft()
                 yield from first.result() if isinstance(first, Future) else first
+
+
+def map_on_threads(
+    work: Callable[[Job], Result], jobs: Sequence[Job], title: str | None = None
+) -> Iterator[Result]:
+    """The parts of a bank, in order. A `title` adds a progress bar."""
+    with Threads(min(usable_cores(), MOST_BANK_THREADS)) as threads:
+        results: Iterable[Result] = threads.map(work, jobs)
+        if title:
+            from tqdm import tqdm
+
+            results = tqdm(results, desc=title, total=len(jobs), delay=1, leave=False)
+        yield from results
