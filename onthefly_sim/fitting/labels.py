@@ -70,7 +70,9 @@ def _conversation(
         )
     times = np.rint(np.array([starts, ends]).T * TICKS).astype(np.int64)
     timeline = np.column_stack([np.unique(speakers, return_inverse=True)[1], times])
-    spans = regions and [(round(start * TICKS), round(end * TICKS)) for start, end in regions]
+    spans = (
+        None if regions is None else [(round(start * TICKS), round(end * TICKS)) for start, end in regions]
+    )
     return Conversation(bridged(timeline[times[:, 1] > times[:, 0]], 1), spans)
 
 

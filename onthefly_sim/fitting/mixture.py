@@ -43,12 +43,10 @@ def fit_mixture(windows: Sequence[Window], speakers: np.ndarray, steps: np.ndarr
         _describe(profiles[members], speakers[members], own, steps, np.isin(steps["window"], members))
         for members, own in zip(groups, correlations, strict=True)
     )
-    shares = {
-        count: significant(
-            np.mean([windows[at].shares[:count] for at in np.flatnonzero(speakers == count)], 0), 3
-        )
-        for count in np.unique(speakers[speakers > 1]).tolist()
-    }
+    shares = {}
+    for count in np.unique(speakers[speakers > 1]).tolist():
+        alike = [window.shares[:count] for window, has in zip(windows, speakers == count, strict=True) if has]
+        shares[count] = significant(np.mean(alike, 0), 3)
     return Fitted(domain_transitions(steps), shares, windows[0].seconds, _resolution(steps), kinds)
 
 

@@ -27,7 +27,7 @@ def weighted_spread(values: np.ndarray, weights: np.ndarray, observed: int, digi
 
 
 def spread_with_mean(values: np.ndarray, most: float) -> Spread:
-    """Joining quantiles by lines shifts the mean a little, so they are scaled, up to `most`, to restore it."""
+    """Joining quantiles by lines shifts the mean a little, so they are scaled back, up to `most`."""
     spread = weighted_spread(values, np.ones(len(values)), len(values), 6)
     if not spread.table.any():
         return NOTHING

@@ -38,7 +38,14 @@ def steer(
             knob = solve(turns, rules, phase, draft.tail, knob, scale, scene.overlap, 0, starts)
             if abs(knob) > 1 and draft.overlap_leeway:
                 speech, overlap, _ = lay_out(turns, rules, phase, 0.0, scale, starts)
-                knob *= abs(overlap / speech - scene.overlap) > draft.overlap_leeway
+                lacking = round(scene.overlap * speech - overlap)
+                if abs(lacking) <= draft.overlap_leeway * speech:
+                    knob = 0.0
+                elif attempt < 3 and repairs.change_backchannels(
+                    turns, lacking, rules.longest_inside, script
+                ):
+                    knob = 0.0
+                    continue
         speech, overlap, end = lay_out(turns, rules, phase, knob, scale, starts)
         out_of_reach = knob == HIGHEST_KNOB and attempt < ROUNDS - 6
         if scene.silence is None:

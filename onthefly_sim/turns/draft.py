@@ -58,8 +58,8 @@ class Draft:
         pause_bounds: Seconds that every pause between turns stays within.
         overlap_bounds: Seconds that a turn may start early by.
         longest_inside: Seconds. A longer turn never lies wholly inside another.
-        overlap_leeway: A miss of the overlap ratio that is better left than closed by turning
-            pauses into overlaps, or overlaps into pauses.
+        overlap_leeway: A miss of the overlap ratio that is better left than closed by turning pauses
+            into overlaps, or the reverse. With one, a larger miss first goes to the backchannels.
     """
 
     turns: np.ndarray

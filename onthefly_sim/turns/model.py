@@ -55,7 +55,7 @@ class TurnModel(Settings):
 
     def draft(self, scene: Scene, script: Script, rng: np.random.Generator) -> Draft:
         """As many proposed turns as fill the scene."""
-        rows = []
+        rows: list[tuple[int, ...]] = []
         used, budget = 0.0, scene.duration
         if scene.silence is not None:
             budget *= (1 - scene.silence) * (1 + (scene.overlap or 0))

@@ -96,6 +96,16 @@ def close_own_pauses(
     return np.delete(turns, closed + 1, axis=0)
 
 
+def change_backchannels(turns: np.ndarray, samples: int, longest: int, script: Script) -> bool:
+    """Give the turns that lie inside others about `samples` more in all, or less. False if there are none."""
+    inside = np.flatnonzero(turns[:, LENGTH] <= -turns[:, GAP])
+    factor = min(max(1 + samples / max(turns[inside, LENGTH].sum(), 1), 0.6), 1.5)
+    for at in inside.tolist():
+        _forget_words(turns[at], script)
+        turns[at, LENGTH] = min(turns[at, LENGTH] * factor, -turns[at, GAP], longest)
+    return len(inside) > 0
+
+
 def even_out(turns: np.ndarray, scene: Scene, script: Script, rng: np.random.Generator) -> None:
     """Make room for more overlap: turns become more alike in length, and some change speaker."""
     lengths = turns[:, LENGTH] ** 0.6
