@@ -12,7 +12,17 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Key
 from onthefly_sim.base.settings import Range, Settings
 from onthefly_sim.turns.draft import COLUMNS, COUNT, FIRST, GAP, LENGTH, SPEAKER, Draft, Scene
-from onthefly_sim.turns.layout import ENDS, FRONTIER, OVERLAP, SPEECH, Rules, empty_state, place, rules_for
+from onthefly_sim.turns.layout import (
+    EARLIEST,
+    ENDS,
+    FRONTIER,
+    OVERLAP,
+    SPEECH,
+    Rules,
+    empty_state,
+    place,
+    rules_for,
+)
 from onthefly_sim.turns.model import TurnModel
 from onthefly_sim.turns.ring import open_anywhere
 from onthefly_sim.turns.script import IS_JOIN, PAUSE, Script, count_uses, extent, find_words
@@ -58,9 +68,7 @@ class ClosedLoop(TurnModel):
 
     def set_scene(self, scene: Scene, key: Key) -> Scene:
         if scene.silence is None or scene.overlap is None:
-            raise ConfigError(
-                "the closed_loop model needs silence and overlap; set both, or use another model"
-            )
+            raise ConfigError("closed_loop needs silence and overlap; set both, or change the turn model")
         return scene
 
     def draft(self, scene: Scene, script: Script, rng: np.random.Generator) -> Draft:
@@ -154,6 +162,10 @@ def _converse(
         if pauses:
             end = state[FRONTIER] + int(min(max(amount, rules.least_pause), rules.most_pause))
         else:
+            # Held back only by the last start, many sentences would begin at the same instant as it.
+            room = state[FRONTIER] - state[EARLIEST]
+            if amount > room:
+                amount = room * (0.3 + 0.7 * rng.random())
             end = state[FRONTIER] - int(min(max(amount, rules.least_overlap), rules.most_overlap))
         for at in range(opening, total):
             frontier = state[FRONTIER]

@@ -1,6 +1,7 @@
 """How a ratio varies between sessions."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from onthefly_sim.base.errors import ConfigError
@@ -34,4 +35,4 @@ class Ratio(Settings):
 
 def parse_ratio(value: Any) -> Ratio | None:
     """A `Ratio` from its keys, or from one number for a fixed ratio."""
-    return Ratio(value) if isinstance(value, int | float | str) else convert(value, Ratio | None)
+    return convert({"mean": value} if isinstance(value, Real | str) else value, Ratio | None)

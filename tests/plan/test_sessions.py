@@ -76,7 +76,7 @@ def test_neighbouring_seeds_and_epochs_share_nothing(corpus):
     assert len(set(made)) == len(made)
 
 
-GOLDEN = {"closed_loop": "?", "markov": "?"}
+GOLDEN = {"closed_loop": "bfeed68ab2b93cc6", "markov": "16a749135507d457"}
 
 
 @pytest.mark.parametrize("turns", GOLDEN)
