@@ -3,7 +3,7 @@ threads: 1
 trainer:
   accelerator: cpu
   precision: bf16-mixed
-  max_steps: 4000
+  max_steps: 3000
   val_check_interval: 1000
   check_val_every_n_epoch: null
   num_sanity_val_steps: 0

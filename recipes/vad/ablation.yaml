@@ -2,7 +2,7 @@
 recipe: vad
 config: small.yaml
 options:
-  trainer.max_steps: 400
+  trainer.max_steps: 250
   trainer.limit_val_batches: 0
   # The simulator is to be the only source of variety.
   model.augment: false
@@ -10,7 +10,7 @@ plot: [simulated auroc, real auroc, real detection_error]
 arms:
   silence 0.5:
     data.changes: &plain
-      duration: 10
+      duration: 20
       crop: null
       silence: {mean: 0.5, var: 0.02}
       speed: null
@@ -26,7 +26,7 @@ arms:
   + gain:
     data.changes: &gain
       <<: *busier
-      levels: {session_db: [-45, -20], speaker_db: [-9, 6], turn_db: [-6, 4]}
+      levels: {session_db: [-45, -20], speaker_db: [-6, 4], turn_db: [-5, 3]}
   + noise, reverb:
     data.changes: &noisy
       <<: *gain

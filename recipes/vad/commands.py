@@ -13,7 +13,8 @@ from torchmetrics.functional.classification import binary_auroc
 import onthefly_sim as ots
 from recipes.common.features import SAMPLE_RATE
 from recipes.common.files import labelled_results, process_folder
-from recipes.vad.model import HOP, Vad
+from recipes.vad.model import Vad
+from recipes.vad.realism import HOP
 
 _CHUNK_FRAMES = 15_000
 

@@ -60,10 +60,10 @@ def test_a_run_resumes_with_the_next_sessions(checkpoint, arguments, tmp_path):
 
 
 def test_level_and_chunking_change_nothing(checkpoint, audio):
-    model, long = Vad.load(checkpoint), torch.from_numpy(np.tile(audio, 5)[:-123])
+    model, long = Vad.load(checkpoint), torch.from_numpy(np.tile(audio, 15)[:-123])
     with torch.inference_mode():
         whole = probabilities(model, long)
-        assert probabilities(model, long, chunk_frames=350) == pytest.approx(whole, abs=1e-3)
+        assert probabilities(model, long, chunk_frames=2000) == pytest.approx(whole, abs=1e-3)
         assert probabilities(model, long / 300) == pytest.approx(whole, abs=1e-3)
 
 
