@@ -88,7 +88,9 @@ class Conversations(ots.SessionDataModule):
         )
         self.batch_size, self.num_workers, self.replay_hours = batch_size, num_workers, replay_hours
         # One seed for all runs, so that they are scored on the same sessions.
-        self.val_dataset = ots.SessionDataset(speakers.validation, held_out, 0, val_sessions)
+        self.val_dataset: ots.SessionDataset = ots.SessionDataset(
+            speakers.validation, held_out, 0, val_sessions
+        )
         self.test_dataset = ots.SessionDataset(speakers.test, held_out, 0, test_sessions)
 
     def train_dataloader(self) -> Any:

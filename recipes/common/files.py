@@ -21,7 +21,8 @@ def process_folder(
 
     A recording that fails does not stop the others; the error comes at the end.
     """
-    folder, jobs = Path(audio_dir).expanduser(), {}
+    folder = Path(audio_dir).expanduser()
+    jobs: dict[Path, Path] = {}
     for file in find_audio_files(folder):
         path = Path(out_dir).expanduser() / file.relative_to(folder).with_suffix(ending)
         if path in jobs:

@@ -59,7 +59,8 @@ class Cost(ots.SessionMonitor):
     """Prints the run's wall and CPU time, workers included, and the share of it spent between steps."""
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
-        self._start, self._shares = time.perf_counter(), []
+        self._start = time.perf_counter()
+        self._shares: list[float] = []
 
     def on_train_batch_end(self, trainer: Any, *args: Any, **kwargs: Any) -> None:
         super().on_train_batch_end(trainer, *args, **kwargs)

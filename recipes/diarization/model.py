@@ -82,6 +82,8 @@ class Sortformer(Recipe):
         return share * sort + (1 - share) * permutation + self.hparams["affinity_weight"] * affinity
 
     def validation_step(self, batch: ots.Batch) -> None:
+        if batch.transcripts is None:
+            raise ots.ConfigError("DER needs the exact segments; set `transcripts: true` under `targets`")
         durations = (batch.lengths / batch.sample_rate).tolist()
         for logits, transcript, duration in zip(
             self(batch.audio)[0], batch.transcripts, durations, strict=True

@@ -12,7 +12,7 @@ from torch import Tensor
 
 import onthefly_sim as ots
 
-_GRID = ots.Config(targets={"format": "sortformer"}).targets.grid
+_GRID = ots.Config.from_dict({"targets": {"format": "sortformer"}}).targets.grid
 Segments = Sequence[tuple[str, float, float]]
 
 
@@ -49,7 +49,7 @@ class Scores:
             metric(truth, guess if name.startswith("der") else one_speaker, uem=uem)
 
     def result(self) -> dict[str, float]:
-        parts = self._metrics["der"][:]
+        parts = self._metrics["der"].accumulated_
         return {name: abs(metric) for name, metric in self._metrics.items()} | {
             name.replace(" ", "_"): parts[name] / (parts["total"] or 1)
             for name in ("missed detection", "false alarm", "confusion")

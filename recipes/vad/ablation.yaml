@@ -4,7 +4,7 @@ config: small.yaml
 options:
   trainer.max_steps: 250
   trainer.limit_val_batches: 0
-  # The simulator is to be the only source of variety.
+  # So that the simulator is the only source of variety.
   model.augment: false
 plot: [simulated auroc, real auroc, real detection_error]
 arms:
@@ -35,7 +35,15 @@ arms:
   the same, one fixed hour:
     data.changes: *noisy
     data.replay_hours: 1
-  + noise events (fresh):
-    data.changes:
+  noise, reverb + events:
+    data.changes: &events
       <<: *noisy
       noise: {prob: 0.85}
+  + the recipe's augmentation:
+    data.changes: *events
+    model.augment: true
+  gain, without noise floor:
+    data.changes:
+      <<: *gain
+      noise_floor_db: null
+      room_tone: false

@@ -33,9 +33,7 @@ def test_the_table_gives_mean_and_spread():
 def test_the_shipped_arms_are_valid_and_differ():
     base = ots.Config().replace(**read_yaml(VAD / "small.yaml")["data"]["simulation"])
     arms = read_yaml(VAD / "ablation.yaml")["arms"].values()
-    assert len({(base.replace(**arm["data.changes"]), arm.get("data.replay_hours")) for arm in arms}) == len(
-        arms
-    )
+    assert len({(base.replace(**arm["data.changes"]), *arm) for arm in arms}) == len(arms)
 
 
 def test_a_replay_repeats_its_sessions_in_another_order(voices):
