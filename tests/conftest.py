@@ -8,6 +8,8 @@ from onthefly_sim.store.generated import generate_store
 
 # Tests run side by side and start workers, and idle threads would spin against them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# lhotse's default backend fails where torchaudio does not load, as beside a CPU-only torch.
+os.environ.setdefault("LHOTSE_AUDIO_BACKEND", "LibsndfileBackend")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onthefly_sim.acoustics.noise import Noise
 from onthefly_sim.acoustics.reverb import Reverb
@@ -69,6 +69,10 @@ class Config(Settings):
     targets: Targets = field(default=Targets())
     stems: bool = False
     anechoic: bool = False
+
+    if TYPE_CHECKING:
+        # The fields hold checked values, while the arguments may be any plain form of them.
+        def __init__(self, **settings: Any) -> None: ...
 
     def check(self) -> None:
         self.require("duration", LEAST_SECONDS_PER_SPEAKER, LONGEST_SECONDS)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onthefly_sim.base.errors import DataError
+from onthefly_sim.base.errors import DataError, with_torchaudio_remedy
 from onthefly_sim.ingest.text_files import walk_files
 
 AUDIO_ENDINGS = (
@@ -43,7 +43,8 @@ def decode_audio(source: Any, sample_rate: int | None = None) -> tuple[np.ndarra
         else:
             frames, rate = np.atleast_2d(source.load_audio()).T.astype(np.float32), source.sampling_rate
     except Exception as error:  # lhotse passes on whatever its backends raise.
-        raise DataError(f"{name} cannot be decoded ({error}); convert it to WAV or FLAC") from None
+        cause = with_torchaudio_remedy(str(error))
+        raise DataError(f"{name} cannot be decoded ({cause}); convert it to WAV or FLAC") from None
     if not np.isfinite(frames).all():
         raise DataError(f"{name} holds NaN or infinite samples; remove or repair it")
     if sample_rate not in (None, rate) and len(frames):

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from onthefly_sim.base.errors import with_torchaudio_remedy
 from onthefly_sim.ingest.audio_files import AUDIO_ENDINGS
 from onthefly_sim.ingest.report import Reason, Unusable
 from onthefly_sim.store.source_audio import open_audio
@@ -105,5 +106,6 @@ class _LhotseAudio:
                 offset=start / self.samplerate, duration=(self._position - start) / self.samplerate
             )
         except Exception as error:  # lhotse passes on whatever its backends raise.
-            raise RuntimeError(str(error).splitlines()[0] if str(error) else repr(error)) from None
+            cause = str(error).splitlines()[0] if str(error) else repr(error)
+            raise RuntimeError(with_torchaudio_remedy(cause)) from None
         return audio.T.astype(dtype)

@@ -24,10 +24,9 @@ class Passes:
 
     def __init__(self, state: dict[str, Any] | None = None) -> None:
         # A lock made for spawned processes also serves forked ones; the reverse is refused.
-        self._shared: Any = multiprocessing.get_context("spawn").Array("c", STATE_BYTES)
-        self._shared.value = json.dumps(
-            state or {"pinned": None, "first": 0, "next": {}, "open": []}
-        ).encode()
+        shared: Any = multiprocessing.get_context("spawn").Array("c", STATE_BYTES)
+        shared.value = json.dumps(state or {"pinned": None, "first": 0, "next": {}, "open": []}).encode()
+        self._shared: Any = shared
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         # A copy for a new process shares the count; any other copy goes its own way from here.

@@ -79,8 +79,8 @@ class ClosedLoop(TurnModel):
         # A turn has at least a word, and few words are shorter than 50 ms.
         turns = np.zeros((int(scene.duration * 40) + 8, COLUMNS), np.int64)
         count = _converse(
-            turns, script, rules_for(scene, draft), rng, shares, self.turn_prob, self.sentence.k, self.sentence.p,
-            variances, scene.silence, scene.overlap, scene.length,
+            turns, script, rules_for(scene, draft), rng, shares, self.turn_prob,
+            self.sentence.k, self.sentence.p, variances, scene.silence, scene.overlap, scene.length,
         )  # fmt: skip
         draft.turns, draft.tail = open_anywhere(turns[:count], script, rng.random())
         return draft
@@ -171,4 +171,4 @@ def _converse(
             frontier = state[FRONTIER]
             start = place(state, rules, speaker, end + turns[at, GAP], turns[at, LENGTH])
             turns[at, GAP], end = start - frontier, start + turns[at, LENGTH]
-    return total
+    return int(total)
