@@ -38,6 +38,8 @@ class Floors:
         amplitude = (power * (CELLS / BINS / 2)).sqrt_()
         phases = _phases(power.device).unfold(0, BINS, 1)[self.phase].view(len(power), CELLS, -1)
         spectra = torch.view_as_real(phases).mul_(amplitude[:, :, None, None])
+        # A real signal has no phase at 0 Hz. The CPU ignores one, while cuFFT's result is undefined.
+        spectra[:, 0, 0, 1].zero_()
         loops = fourier.inverse(torch.view_as_complex(spectra).flatten(1), LOOP, rows_are_sessions=True)
         # Twice round and a bit, so that a piece may start anywhere.
         return self.pieces.add(torch.cat([loops, loops, loops[:, : 2 * ROW]], dim=1).view(-1), onto)

@@ -109,10 +109,11 @@ class Batch:
         return self._map(torch.Tensor.pin_memory)
 
     def _upload(self, device: torch.device, non_blocking: bool) -> Batch:
-        compute, transfer = torch.cuda.current_stream(device), _transfer_stream(device)
+        compute = torch.cuda.current_stream(device)
+        transfer = _transfer_stream(compute.device)
 
         def upload(tensor: torch.Tensor) -> torch.Tensor:
-            moved = tensor.to(device, non_blocking=non_blocking)
+            moved = tensor.to(compute.device, non_blocking=non_blocking)
             moved.record_stream(compute)
             return moved
 
@@ -153,11 +154,19 @@ class Batch:
 
     def __getstate__(self) -> dict[str, Any]:
         # Each tensor that leaves a worker holds a file descriptor, so the small ones go as arrays.
-        return vars(self) | {"_labels": {name: label.cpu().numpy() for name, label in self._labels.items()}}
+        return vars(self) | {
+            "_labels": {
+                name: label.numpy() if label.is_cpu else label for name, label in self._labels.items()
+            }
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(
-            state, _labels={name: torch.from_numpy(label) for name, label in state["_labels"].items()}
+            state,
+            _labels={
+                name: torch.as_tensor(label, device=label.device if torch.is_tensor(label) else "cpu")
+                for name, label in state["_labels"].items()
+            },
         )
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Iterator, Sequence
 from multiprocessing.context import get_spawning_popen
 from typing import TYPE_CHECKING, Any
@@ -15,9 +16,10 @@ from onthefly_sim.config.program import Program
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.simulator import VALIDATION_EPOCH, Simulator, whole_number
+from onthefly_sim.stream import trainer as lightning
 from onthefly_sim.stream.batch import Batch
 from onthefly_sim.stream.collate import Collator
-from onthefly_sim.stream.passes import Passes
+from onthefly_sim.stream.passes import Passes, Wish
 from onthefly_sim.stream.ranks import Rank, current_rank
 
 if TYPE_CHECKING:
@@ -60,7 +62,8 @@ class SessionDataset(IterableDataset[Session]):
         self.sessions_per_epoch = self.simulator.sessions_per_epoch
         self._collator = Collator(self.simulator, resident)
         self._passes = Passes()
-        self._has_gpu = torch.cuda.is_available()
+        self._default_device = default_device()
+        self._parent_wish, self._has_started_loader = Wish(), False
         self._parent_rank: Rank | None = None
         # Compiles the mixer's kernels once, where workers inherit them.
         self.collate([self.session(0)], device="cpu")
@@ -73,6 +76,19 @@ class SessionDataset(IterableDataset[Session]):
     @property
     def pinned_epoch(self) -> int | None:
         return self._passes.pinned
+
+    @property
+    def first_free_epoch(self) -> int:
+        return self._passes.first_free
+
+    def note_loader_start(self) -> None:
+        if self._has_started_loader:
+            warnings.warn(
+                "another SessionLoader on this dataset starts at epoch 0 and gives the same sessions again; "
+                "make one loader outside the loop over epochs, or call set_epoch",
+                stacklevel=4,
+            )
+        self._has_started_loader = True
 
     def set_epoch(self, epoch: int | None) -> None:
         """Make every pass from now on this epoch, in persistent workers too. None counts on from there."""
@@ -91,7 +107,7 @@ class SessionDataset(IterableDataset[Session]):
         The audio is mixed here, unless it is bound for a GPU: a CUDA `device`, or by default any
         machine that has one. Then it is only packed, and mixed by `to`.
         """
-        for_gpu = self._has_gpu if device is None else torch.device(device).type == "cuda"
+        for_gpu = torch.device(self._default_device if device is None else device).type == "cuda"
         try:
             return self._collator(sessions, for_gpu)
         except Exception:
@@ -107,11 +123,19 @@ class SessionDataset(IterableDataset[Session]):
         if worker is None:
             return self._lone_pass(rank)
         # A worker joins at once, so that a pass counts whether or not this worker is ever asked for a batch.
-        epoch = self._passes.join(rank.number, worker.seed - worker.id, worker.id, worker.num_workers)
+        epoch = self._passes.join(
+            rank.number, worker.seed - worker.id, worker.id, worker.num_workers, self._wish()
+        )
         return self._share(epoch, rank, worker.id, worker.num_workers)
 
+    def _wish(self) -> Wish:
+        # A forked worker still has the Trainer on its call stack; a spawned one was told by its parent.
+        if (trainer := lightning.calling_trainer()) is None:
+            return self._parent_wish
+        return Wish(lightning.epoch_to_pin(trainer), lightning.epochs_before_resume(trainer))
+
     def _lone_pass(self, rank: Rank) -> Iterator[Session]:
-        yield from self._share(self._passes.join(rank.number, 0, 0, 1), rank, 0, 1)
+        yield from self._share(self._passes.join(rank.number, 0, 0, 1, self._wish()), rank, 0, 1)
 
     def _share(self, epoch: int, rank: Rank, worker: int, workers: int) -> Iterator[Session]:
         places = (
@@ -129,10 +153,15 @@ class SessionDataset(IterableDataset[Session]):
         return True
 
     def __getstate__(self) -> dict[str, Any]:
-        # A spawned worker is outside the process group.
-        return vars(self) | {
-            "_parent_rank": current_rank(self._parent_rank) if get_spawning_popen() else None
-        }
+        if not get_spawning_popen():
+            return vars(self)
+        # A spawned worker is outside the process group, and cannot see the Trainer.
+        return vars(self) | {"_parent_rank": current_rank(self._parent_rank), "_parent_wish": self._wish()}
+
+
+def default_device() -> torch.device:
+    # Unlike is_available(), the count does not start the driver, which would spoil a later fork.
+    return torch.device("cuda" if torch.cuda.device_count() else "cpu")
 
 
 def _naming(error: Exception, index: object, epoch: object) -> Exception:

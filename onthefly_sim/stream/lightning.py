@@ -12,7 +12,7 @@ import torch
 
 from onthefly_sim.config.program import Program, as_program, configs_in, map_configs
 from onthefly_sim.corpus.corpus import Corpus
-from onthefly_sim.plan.simulator import VALIDATION_EPOCH
+from onthefly_sim.plan.simulator import VALIDATION_EPOCH, whole_number
 from onthefly_sim.stream.dataset import SessionDataset
 from onthefly_sim.stream.loader import SessionLoader
 
@@ -76,19 +76,26 @@ class SessionDataModule(_DataModule):  # type: ignore[misc, valid-type]
             self.val_dataset, batch_size, num_workers, **loader_options
         )
 
+    @property
+    def batch_size(self) -> int:
+        return self._train_loader.batch_size
+
+    @batch_size.setter
+    def batch_size(self, size: int) -> None:
+        for loader in filter(None, (self._train_loader, self._val_loader)):
+            loader.batch_size = whole_number("batch_size", size, 1)
+
     def train_dataloader(self) -> SessionLoader:
         return self._train_loader
 
     def val_dataloader(self) -> Any:
         return self._val_loader or []
 
-    def test_dataloader(self) -> Any:
-        return self.val_dataloader()
+    test_dataloader = predict_dataloader = val_dataloader
 
     def teardown(self, stage: str) -> None:
-        for loader in (self._train_loader, self._val_loader):
-            if loader:
-                loader.close()
+        for loader in filter(None, (self._train_loader, self._val_loader)):
+            loader.close()
 
     def state_dict(self) -> dict[str, Any]:
         return self._train_loader.state_dict()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.plan.simulator import VALIDATION_EPOCH, whole_number
 from onthefly_sim.stream import trainer as lightning
 from onthefly_sim.stream.batch import Batch
-from onthefly_sim.stream.dataset import SessionDataset
+from onthefly_sim.stream.dataset import SessionDataset, default_device
 from onthefly_sim.stream.ranks import Rank, current_rank
 from onthefly_sim.stream.workers import Job, Workers, make_batch
 
@@ -64,22 +65,25 @@ class SessionLoader:
             "timeout": timeout,
         }
         # The position is the epoch and the sessions of it that all ranks together have been given.
-        self._epoch = self._given = self._pass_start = 0
-        self._is_restored = False
+        self._epoch = self._given = self._pass_start = self._unused_epoch = 0
+        self._is_restored = self._is_in_use = False
         self._pinned_epoch: int | None = None
-        self._workers: Workers | None = None
         self._trainer: weakref.ref[Any] | None = None
-        self._pass_number = 0
+        # Validation may interrupt a training pass, so each has its own workers and newest pass.
+        self._workers: dict[bool, Workers] = {}
+        self._newest_pass: dict[bool, object] = {}
 
     def set_epoch(self, epoch: int | None) -> None:
         """Make every pass of this loader from now on this epoch. None counts on from there."""
+        if epoch is None and self._pinned_epoch is not None:
+            self._unused_epoch = max(self._unused_epoch, self._pinned_epoch + 1)
         self._pinned_epoch = epoch if epoch is None else whole_number("epoch", epoch, VALIDATION_EPOCH)
 
     def close(self) -> None:
         """Let persistent workers go. A later pass starts new ones."""
-        if self._workers is not None:
-            self._workers.close()
-            self._workers, self._pass_number = None, self._pass_number + 1
+        for workers in self._workers.values():
+            workers.close()
+        self._workers, self._newest_pass = {}, {}
 
     def __len__(self) -> int:
         """Batches in an epoch; the same on every rank."""
@@ -91,58 +95,77 @@ class SessionLoader:
     def __iter__(self) -> Iterator[Any]:
         # A pass begins with its first batch, because Lightning makes iterators that it never uses.
         trainer, rank = lightning.calling_trainer(), current_rank()
-        self._choose_position(trainer)
-        self._pass_number = pass_number = self._pass_number + 1
-        if self._is_restored and trainer and trainer.training and lightning.is_epoch_over(trainer):
-            # Resumed with max_steps, Lightning would tack one more batch onto the finished epoch.
-            return
-        device = self.device or (trainer.strategy.root_device if trainer else None)
-        device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        for batch in self._batches(self._jobs(self._epoch, self._given, rank, device), device):
-            self._given += self.batch_size * rank.world_size
-            self._is_restored = False
+        pinned = self._pinned_epoch if self._pinned_epoch is not None else self.dataset.pinned_epoch
+        if trainer is not None and pinned is None:
+            pinned = lightning.epoch_to_pin(trainer)
+        if not (is_validation := pinned == VALIDATION_EPOCH):
+            if trainer is not None and trainer.training and self in lightning.training_loaders(trainer):
+                self._follow(trainer)
+                if self._is_restored and lightning.is_epoch_over(trainer):
+                    # Resumed with max_steps, Lightning would tack one more batch onto the finished epoch.
+                    return
+            self._choose_position(pinned, is_followed=trainer is not None)
+        device = self.device or (trainer.strategy.root_device if trainer else None) or default_device()
+        position = (VALIDATION_EPOCH, 0) if is_validation else (self._epoch, self._given)
+        this_pass = self._newest_pass[is_validation] = object()
+        for batch in self._batches(self._jobs(*position, rank, device), device, is_validation):
+            if not is_validation:
+                self._is_in_use |= self._given > 0
+                self._given += self.batch_size * rank.world_size
+                self._is_restored = False
             yield batch.to(self.device) if self.device else batch
-            if pass_number != self._pass_number:
+            if self._newest_pass.get(is_validation) is not this_pass:
                 raise RuntimeError("this SessionLoader was closed or began a newer pass; iterate anew")
-        self._is_restored = False
+        if not is_validation:
+            self._is_restored, self._is_in_use = False, True
 
-    def _batches(self, jobs: Iterator[Job], device: torch.device) -> Iterator[Batch]:
+    def _batches(self, jobs: Iterator[Job], device: torch.device, is_validation: bool) -> Iterator[Batch]:
         if not self.num_workers:
             yield from (make_batch(self.dataset, job) for job in jobs)
             return
-        if self._workers is None or not self._is_persistent:
+        if is_validation not in self._workers or not self._is_persistent:
             pin_memory = self._pin_memory and device.type == "cuda"
-            self._workers = Workers(
+            self._workers[is_validation] = Workers(
                 self, self.dataset, self.num_workers, pin_memory=pin_memory, **self._options
             )
-        workers = self._workers
+        workers = self._workers[is_validation]
         try:
             yield from workers.run(jobs)
         finally:
             if not self._is_persistent:
                 workers.close()
 
-    def _choose_position(self, trainer: Any) -> None:
-        pinned = self._pinned_epoch if self._pinned_epoch is not None else self.dataset.pinned_epoch
-        if trainer is not None and self in lightning.training_loaders(trainer):
-            self._follow(trainer)
-        elif trainer is not None and pinned is None and not trainer.training:
-            pinned = VALIDATION_EPOCH
-        is_finished = self._given >= (self.dataset.sessions_per_epoch or float("inf"))
+    def _choose_position(self, pinned: int | None, is_followed: bool) -> None:
+        is_finished = self._given >= (self.dataset.sessions_per_epoch or math.inf)
         if pinned is not None:
             if not (self._is_restored and pinned == self._epoch):
                 self._epoch, self._given = pinned, 0
-        elif is_finished or (self._given and not self._is_restored):
-            self._epoch, self._given = self._epoch + 1, 0
-        self._pass_start = self._given
+        elif is_finished or not self._is_restored:
+            self._epoch, self._given = max(self._unused_epoch, self.dataset.first_free_epoch), 0
+            if self._epoch == 0 and not is_followed:
+                self.dataset.note_loader_start()
+        self._pass_start, self._unused_epoch = self._given, max(self._unused_epoch, self._epoch + 1)
 
     def _follow(self, trainer: Any) -> None:
         self._trainer = weakref.ref(trainer)
+        if (
+            self.dataset.simulator.counts_steps
+            and not self.dataset.sessions_per_epoch
+            and lightning.cuts_epochs(trainer)
+        ):
+            raise ConfigError(
+                "a curriculum by step cannot count across cut epochs; set sessions_per_epoch instead"
+            )
         if (state := lightning.take_withheld_state(trainer, self)) is not None:
             self.load_state_dict(state)
-        elif not (self._pass_number or self._is_restored):
-            # A loader that is made anew for each epoch must not start over.
-            self._epoch = trainer.current_epoch
+        elif not (self._is_in_use or self._is_restored):
+            # A look at one batch does not count, and a loader made anew for each epoch must not start over.
+            self._unused_epoch = trainer.current_epoch
+        self._is_in_use = True
+        if self._is_restored and self._given:
+            step, total = self.batch_size * trainer.world_size, self.dataset.sessions_per_epoch
+            done = len(self) - len(range(self._given, total, step)) if total else self._given // step
+            lightning.set_batches_done(trainer, done)
 
     def _jobs(self, epoch: int, first: int, rank: Rank, device: torch.device) -> Iterator[Job]:
         step, total = self.batch_size * rank.world_size, self.dataset.sessions_per_epoch
@@ -178,6 +201,7 @@ class SessionLoader:
             )
         self._epoch, self._is_restored = int(state["epoch"]), True
         self._given = self._pass_start = int(state["sessions"])
+        self._unused_epoch = self._epoch + 1
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_workers": None, "_trainer": None}
+        return vars(self) | {"_workers": {}, "_trainer": None}

@@ -11,12 +11,19 @@ import multiprocessing
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.context import get_spawning_popen
-from typing import Any
+from typing import Any, NamedTuple
 
 # A pass whose workers have not all arrived is remembered among this many.
 OPEN_PASSES = 16
 STATE_BYTES = 2**15
 LOCK_TIMEOUT_SECONDS = 60
+
+
+class Wish(NamedTuple):
+    """What the Trainer that iterates, if any, needs: a `pinned` epoch, or one from `least` on."""
+
+    pinned: int | None = None
+    least: int = 0
 
 
 class Passes:
@@ -40,22 +47,28 @@ class Passes:
         with self._changing() as state:
             return state["pinned"]
 
+    @property
+    def first_free(self) -> int:
+        """The epoch after those that were pinned and released."""
+        with self._changing() as state:
+            return state["first"]
+
     def pin(self, epoch: int | None) -> None:
         with self._changing() as state:
             if epoch is None and state["pinned"] is not None:
                 state["first"] = max(state["first"], state["pinned"] + 1)
             state["pinned"] = epoch
 
-    def join(self, rank: int, token: int, worker: int, workers: int) -> int:
+    def join(self, rank: int, token: int, worker: int, workers: int, wish: Wish) -> int:
         """The epoch of the pass that this worker is starting. The workers of a pass share a `token`."""
         with self._changing() as state:
             for opened in state["open"]:
                 if opened["key"] == [rank, token, workers] and worker not in opened["arrived"]:
                     break
             else:
-                epoch = state["pinned"]
+                epoch = wish.pinned if state["pinned"] is None else state["pinned"]
                 if epoch is None:
-                    epoch = max(state["next"].get(str(rank), 0), state["first"])
+                    epoch = max(state["next"].get(str(rank), 0), state["first"], wish.least)
                     state["next"][str(rank)] = epoch + 1
                 opened = {"key": [rank, token, workers], "epoch": epoch, "arrived": []}
                 state["open"].append(opened)

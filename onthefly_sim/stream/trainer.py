@@ -10,6 +10,8 @@ import inspect
 import math
 from typing import Any
 
+from onthefly_sim.plan.simulator import VALIDATION_EPOCH
+
 _PACKAGES = ("pytorch_lightning.", "lightning.pytorch.")
 
 
@@ -60,3 +62,30 @@ def batches_not_trained(trainer: Any) -> int:
 
 def is_epoch_over(trainer: Any) -> bool:
     return bool(trainer.fit_loop.epoch_loop.batch_progress.current.processed >= trainer.num_training_batches)
+
+
+def epoch_to_pin(trainer: Any) -> int | None:
+    """The validation epoch outside training, and one fixed epoch when the Trainer is to overfit."""
+    if not trainer.training:
+        return VALIDATION_EPOCH
+    return 0 if trainer.overfit_batches else None
+
+
+def epochs_before_resume(trainer: Any) -> int:
+    """How many epochs the interrupted run had begun; 0 once training is under way."""
+    return int(trainer.fit_loop.epoch_progress.total.started) if trainer.fit_loop.is_resuming else 0
+
+
+def cuts_epochs(trainer: Any) -> bool:
+    return isinstance(trainer.limit_train_batches, int) and trainer.max_epochs != 1
+
+
+def set_batches_done(trainer: Any, count: int) -> None:
+    """Correct the restored count of this epoch's batches, which another global batch size makes wrong.
+
+    Lightning validates when that count reaches the epoch's length.
+    """
+    progress = trainer.fit_loop.epoch_loop.batch_progress.current
+    if trainer.ckpt_path and count < trainer.num_training_batches < math.inf:
+        progress.ready = progress.started = progress.processed = progress.completed = count
+        trainer.fit_loop._data_fetcher.fetched = count

@@ -168,3 +168,73 @@ def test_the_monitor_logs_the_delivered_ratios_and_the_wait(store, corpus, tmp_p
         sum(dataset.session(i).silence for i in range(8, 16)) / 8
     )
     assert all(0 < float(row["data/wait_share"]) < 1 for row in rows)
+
+
+def fit(log, *data, resume=None, **options):
+    import pytorch_lightning as pl
+
+    log.mkdir(exist_ok=True)
+    options = {
+        "max_epochs": 3,
+        "num_sanity_val_steps": 0,
+        "enable_checkpointing": "callbacks" in options,
+    } | options
+    trainer = pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False, **options)
+    trainer.fit(training.build_model(pl, log), *data, ckpt_path=resume)
+    return trainer
+
+
+def test_one_loader_can_both_train_and_validate_also_in_mid_epoch(corpus, tmp_path):
+    loader = ots.SessionLoader(ots.SessionDataset(corpus, training.CONFIG, sessions_per_epoch=16), 4, 1)
+    fit(tmp_path, loader, loader, val_check_interval=2, limit_val_batches=1)
+    assert seen(tmp_path) == EPOCHS
+    assert seen(tmp_path, "val") == [(-1, [0, 1, 2, 3])] * 6
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_plain_dataloader_validates_apart_and_resumes_on_unseen_epochs(corpus, tmp_path, workers):
+    import pytorch_lightning as pl
+
+    def loaders():
+        dataset = ots.SessionDataset(corpus, training.CONFIG, sessions_per_epoch=8)
+        return [
+            torch.utils.data.DataLoader(dataset, 4, num_workers=workers, collate_fn=dataset.collate)
+            for _ in "ab"
+        ]
+
+    fit(tmp_path, *loaders(), max_epochs=2, callbacks=[pl.callbacks.ModelCheckpoint(tmp_path, "end")])
+    fit(tmp_path, *loaders(), max_epochs=4, resume=tmp_path / "end.ckpt")
+    assert len({(epoch, indices[0]) for epoch, indices in seen(tmp_path)}) == len(seen(tmp_path)) == 8
+    assert seen(tmp_path, "val") == [(-1, [0, 1, 2, 3]), (-1, [4, 5, 6, 7])] * 4
+
+
+@pytest.mark.parametrize(("before", "after"), [(2, 4), (4, 2), (4, 3)])
+def test_resuming_with_another_batch_size_finishes_the_epoch_and_validates(corpus, tmp_path, before, after):
+    import pytorch_lightning as pl
+
+    def data(batch_size):
+        module = ots.SessionDataModule(corpus, training.CONFIG, sessions_per_epoch=24, val_sessions=1)
+        module.batch_size = batch_size
+        return module
+
+    saving = pl.callbacks.ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=1)
+    fit(tmp_path / "a", data(before), max_epochs=1, callbacks=[saving])
+    fit(tmp_path / "b", data(after), max_epochs=1, resume=tmp_path / f"step={16 // before}.ckpt")
+    assert [index for _, indices in seen(tmp_path / "b") for index in indices][:8] == list(range(16, 24))
+    assert len(seen(tmp_path / "b", "val")) == 1
+
+
+def test_a_look_at_one_batch_shifts_nothing_and_overfitting_repeats_on_purpose(corpus, tmp_path):
+    data = ots.SessionDataModule(corpus, training.CONFIG, 4, 16)
+    next(iter(data.train_dataloader()))
+    fit(tmp_path / "a", data, limit_val_batches=0)
+    assert seen(tmp_path / "a") == EPOCHS
+    fit(tmp_path / "b", data, overfit_batches=1)
+    assert seen(tmp_path / "b") == EPOCHS[:1] * 3
+
+
+def test_a_curriculum_by_step_over_cut_epochs_is_refused_at_once(corpus, tmp_path):
+    data = ots.SessionDataModule(corpus, ots.Curriculum({0: training.CONFIG}, sessions_per_step=4), 4)
+    with pytest.raises(ots.ConfigError, match="set sessions_per_epoch"):
+        fit(tmp_path, data, limit_train_batches=3)
+    assert not seen(tmp_path)

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 import onthefly_sim as ots
 from tests.support import FEW_ROOMS
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:another SessionLoader")
 
 SHORT = ots.Config(duration=2, speakers=2)
 RICH = ots.Config(
@@ -88,7 +88,7 @@ def test_a_batch_has_the_documented_shapes_and_names_its_sessions(corpus):
 def test_packed_batches_cross_from_workers_and_mix_where_they_arrive(corpus, monkeypatch):
     dataset = ots.SessionDataset(corpus, RICH, sessions_per_epoch=6)
     expected = list(ots.SessionLoader(dataset, 3, device="cpu"))
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     packed = list(ots.SessionLoader(dataset, 3, 2, pin_memory=False))
     for one, other in zip(expected, packed, strict=True):
         assert not isinstance(other._sound, dict)
@@ -243,3 +243,25 @@ def test_ranks_under_torchrun_get_disjoint_sessions_in_equal_counts(store, tmp_p
     assert (ours_0, ours_1) == ([[0, 1], [4, 5], [8, 9]], [[2, 3], [6, 7], [10, 11]])
     assert len(plain_0) == len(plain_1)
     assert sorted(itertools.chain(*plain_0, *plain_1)) == list(range(10))
+
+
+@pytest.mark.parametrize("pin_on_loader", [False, True])
+def test_pinned_passes_in_between_never_send_training_back(corpus, pin_on_loader):
+    dataset = ots.SessionDataset(corpus, SHORT, sessions_per_epoch=4)
+    loader = ots.SessionLoader(dataset, 2)
+    pin, epochs = (loader if pin_on_loader else dataset).set_epoch, []
+    for pinned in (-1, -1, 0, -1):
+        epochs.append(keys(loader)[0][0])
+        pin(pinned)
+        assert keys(loader) == span(pinned, 0, 4)
+        pin(None)
+    pin(7)
+    pin(None)
+    assert [*epochs, keys(loader)[0][0]] == [0, 1, 2, 3, 8]
+
+
+def test_a_second_loader_that_starts_over_says_so(corpus):
+    dataset = ots.SessionDataset(corpus, SHORT)
+    keys(ots.SessionLoader(dataset), 1)
+    with pytest.warns(UserWarning, match="same sessions again"):
+        keys(ots.SessionLoader(dataset), 1)
