@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import resource
+import os
 import time
 from pathlib import Path
 from typing import Any, TypeVar
@@ -59,7 +59,7 @@ class Cost(ots.SessionMonitor):
     """Prints the run's wall and CPU time, workers included, and the share of it spent between steps."""
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
-        self._start = time.perf_counter()
+        self._start, self._cpu_before = time.perf_counter(), _cpu_seconds()
         self._shares: list[float] = []
 
     def on_train_batch_end(self, trainer: Any, *args: Any, **kwargs: Any) -> None:
@@ -69,7 +69,11 @@ class Cost(ots.SessionMonitor):
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
         if stage == "fit" and trainer.is_global_zero:
-            usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-            cpu, wall = sum(u.ru_utime + u.ru_stime for u in usages), time.perf_counter() - self._start
+            cpu, wall = _cpu_seconds() - self._cpu_before, time.perf_counter() - self._start
             wait = f", {sum(self._shares) / len(self._shares):.1%} waiting for data" if self._shares else ""
             print(f"{trainer.global_step} steps: {wall:.0f} s, {cpu:.0f} CPU s{wait}")
+
+
+def _cpu_seconds() -> float:
+    """Of this process and of its children that have ended."""
+    return sum(os.times()[:4])
