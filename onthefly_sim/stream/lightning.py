@@ -72,8 +72,10 @@ class SessionDataModule(_DataModule):  # type: ignore[misc, valid-type]
             val_corpus or corpus, as_program(val_config or config), val_seed, val_sessions, val_real
         )
         self._train_loader = SessionLoader(self.dataset, batch_size, num_workers, **loader_options)
-        self._val_loader = self.val_dataset and SessionLoader(
-            self.val_dataset, batch_size, num_workers, **loader_options
+        self._val_loader = (
+            SessionLoader(self.val_dataset, batch_size, num_workers, **loader_options)
+            if self.val_dataset
+            else None
         )
 
     @property
