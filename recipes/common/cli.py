@@ -14,10 +14,13 @@ from jsonargparse import auto_cli
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import CSVLogger
+from pytorch_lightning.utilities import rank_zero_only
 
 import onthefly_sim as ots
 from recipes.common.data import Conversations
 from recipes.common.training import Cost, Recipe, read_checkpoint
+
+_WRITTEN = ("last.ckpt", "config.yaml", "metrics.csv")
 
 
 class RecipeCLI(LightningCLI):
@@ -40,8 +43,10 @@ class RecipeCLI(LightningCLI):
         on_cpu = options.trainer.accelerator == "cpu"
         if on_cpu and options.trainer.precision == "bf16-mixed" and not _cpu_has_bf16():
             options.trainer.precision = "32-true"
-        is_new_fit = self.subcommand == "fit" and not options.ckpt_path
-        if is_new_fit and options.out and (Path(options.out) / "last.ckpt").exists():
+        # The first rank has written to the folder by the time it starts the others.
+        is_first_rank = rank_zero_only.rank == 0  # type: ignore[attr-defined]
+        is_new_fit = self.subcommand == "fit" and not options.ckpt_path and is_first_rank
+        if is_new_fit and options.out and any((Path(options.out) / name).exists() for name in _WRITTEN):
             raise ots.ConfigError(f"{options.out} holds a run; give another --out, or --ckpt_path to resume")
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
@@ -49,6 +54,7 @@ class RecipeCLI(LightningCLI):
         if options.start_from:
             self.model.load_state_dict(read_checkpoint(options.start_from)["state_dict"])
         if self.subcommand != "fit":
+            self.save_config_callback = None
             return super().instantiate_trainer(**kwargs, logger=False)
         logger = CSVLogger(options.out, "", "") if options.out else CSVLogger(".")
         saver = ModelCheckpoint(logger.log_dir, "last", enable_version_counter=False)

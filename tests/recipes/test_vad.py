@@ -52,6 +52,13 @@ def test_a_finished_run_is_not_overwritten(checkpoint, arguments):
         run(Vad, ["fit", *arguments("vad/small.yaml", out=checkpoint.parent)])
 
 
+def test_testing_a_checkpoint_writes_nothing(checkpoint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli = run(Vad, ["test", f"--config={checkpoint.parent / 'config.yaml'}", f"--ckpt_path={checkpoint}"])
+    assert cli.trainer.callback_metrics["auroc"] > 0.9
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_run_resumes_with_the_next_sessions(checkpoint, arguments, tmp_path):
     options = arguments("vad/small.yaml", out=tmp_path, ckpt_path=checkpoint, trainer__max_steps=42)
     resumed = run(Vad, ["fit", *options])
