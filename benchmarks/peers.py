@@ -138,6 +138,10 @@ def nemo_work(folder: Path, wet: bool, config_file: Path | None) -> Work:
         config
     )
 
+    # NeMo 3.0's room simulator fails because it never draws these itself.
+    simulator.sampler.get_session_silence_mean()
+    simulator.sampler.get_session_overlap_mean()
+
     def work() -> float:
         own.random_seed += 4
         simulator.generate_sessions()

@@ -66,7 +66,8 @@ def time_peer(python: str, name: str, folder: Path, *location: Path) -> list[flo
         [python, peers.__file__, name, folder, *location], capture_output=True, text=True, env=environment
     )
     if done.returncode:
-        raise SystemExit(f"{name} failed:\n{done.stderr[-1500:]}")
+        print(f"{name} failed:\n{done.stderr[-1500:]}")
+        return []
     return json.loads(done.stdout.splitlines()[-1])
 
 
@@ -125,6 +126,7 @@ def main() -> None:
             rates["lhotse"] = time_peer(sys.executable, "lhotse", folder)
             if args.nemo_config:
                 rates["NeMo"] = time_peer(args.nemo_python, "NeMo", folder, args.nemo_config.resolve())
+    rates = {name: pair for name, pair in rates.items() if pair}
     for name, (clean, wet) in list(rates.items())[1:]:
         print(f"{name:10} clean {clean:6,.0f}x, ours {ours['clean'] / clean:.1f} times that; ", end="")
         print(f"reverb and noise {wet:5,.0f}x, ours {ours['reverb and noise'] / wet:.1f} times that")

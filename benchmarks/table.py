@@ -5,6 +5,7 @@ Each row runs in a fresh process, so its peak memory is its own.
 
 import argparse
 import itertools
+import logging
 import multiprocessing
 import os
 import resource
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -86,7 +88,7 @@ def time_row(store: str, config: ots.Config, batch_size: int) -> tuple[float, fl
 def wall_rate(batches: Any, count: int) -> float:
     """Audio seconds per wall second, for batches of 16 sessions of 90 s, once the first few have come."""
     batches = iter(batches)
-    for _ in itertools.islice(batches, 6):
+    for _ in itertools.islice(batches, 12):
         pass
     began = time.perf_counter()
     for batch in itertools.islice(batches, count):
@@ -96,6 +98,9 @@ def wall_rate(batches: Any, count: int) -> float:
 
 def lightning_rate(corpus: ots.Corpus, config: ots.Config, workers: int, count: int) -> float:
     import pytorch_lightning as pl
+
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
 
     times = []
 
@@ -107,16 +112,16 @@ def lightning_rate(corpus: ots.Corpus, config: ots.Config, workers: int, count: 
             return None
 
     data = ots.SessionDataModule(corpus, config, 16, num_workers=workers, val_sessions=0)
-    pl.Trainer(max_epochs=1, limit_train_batches=count + 7, accelerator="cpu", barebones=True).fit(
+    pl.Trainer(max_epochs=1, limit_train_batches=count + 13, accelerator="cpu", barebones=True).fit(
         Idle(), data
     )
-    return count * 16 * 90 / (times[-1] - times[6])
+    return count * 16 * 90 / (times[-1] - times[12])
 
 
 def interfaces(store: str) -> None:
     print("\ninterfaces: wall-clock times real time with 0, 1 and 2 workers")
     corpus = ots.Corpus.open(store)
-    for kind, changes, count in (("clean", {}, 60), ("reverb and noise", WET, 24)):
+    for kind, changes, count in (("clean", {}, 150), ("reverb and noise", WET, 60)):
         dataset = ots.SessionDataset(corpus, config := ots.Config.preset("ami", **changes))
         found: dict[str, list[float]] = {"SessionLoader": [], "DataLoader": [], "Lightning": []}
         for workers in (0, 1, 2):

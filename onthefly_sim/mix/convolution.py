@@ -17,6 +17,8 @@ from onthefly_sim.mix.placement import DST, HEAD, LEN, SRC, TAIL, Placement, pla
 
 # On the CPU this many samples are transformed at a time, so that the work stays in the cache.
 TILE_SAMPLES = 2**19
+# Shorter FFTs are mostly padding, and longer ones mostly silence.
+LEAST_SIZE_PER_TAP = 2.4
 
 
 class Track(NamedTuple):
@@ -81,7 +83,7 @@ def plan_convolution(
     """
     channels = len(tracks[0].response)
     taps = max(track.response.shape[1] for track in tracks)
-    size = max(4096, 1 << int(2.4 * taps).bit_length())
+    size = max(4096, 1 << int(LEAST_SIZE_PER_TAP * taps).bit_length())
     hop = size - taps + 1
     responses = np.zeros((bucket(len(tracks)) if portable else len(tracks), channels, taps), np.float32)
     for number, track in enumerate(tracks):

@@ -60,7 +60,9 @@ def _lhotse(batch: Batch) -> dict[str, torch.Tensor]:
     is_padding = torch.arange(frames, device=audio.device) >= batch.target_lengths[:, None]
     is_ignored = is_padding[:, None, :] | (batch.speakers < 0)[:, :, None]
     with torch.autocast(audio.device.type, enabled=False), torch.no_grad():
-        features = _filter_bank(batch.sample_rate, batch.settings.grid.frame_shift, audio.device)(audio)
+        filter_bank = _filter_bank(batch.sample_rate, batch.settings.grid.frame_shift, audio.device)
+        # On the CPU a whole batch's frames would leave the cache.
+        features = torch.cat([filter_bank(rows) for rows in audio.split(1 if audio.is_cpu else len(audio))])
     features = torch.nn.functional.pad(features, (0, 0, 0, frames - features.shape[1]))
     return {
         "features": features.masked_fill_(is_padding[:, :, None], LOG_EPSILON),

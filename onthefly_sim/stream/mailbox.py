@@ -6,6 +6,7 @@ takes it from /dev/shm, which containers keep small. An anonymous memory file ha
 
 from __future__ import annotations
 
+import mmap
 import os
 import uuid
 import weakref
@@ -27,38 +28,43 @@ _OPEN: weakref.WeakValueDictionary[str, Mailbox] = weakref.WeakValueDictionary()
 
 
 class Mailbox:
-    """Numbered slots. The caller sees to it that a slot is collected before it is used again."""
+    """Parcel n uses slot n modulo `slots`. The caller collects a slot before it is used again."""
 
-    def __init__(self, name: str | None = None, inherited: Any = None) -> None:
-        self.name = name or uuid.uuid4().hex
+    def __init__(self, slots: int, name: str | None = None, inherited: Any = None) -> None:
+        self.slots, self.name = slots, name or uuid.uuid4().hex
         self._file = inherited.detach() if inherited else os.memfd_create("onthefly_sim")
         weakref.finalize(self, os.close, self._file)
+        os.ftruncate(self._file, slots * SLOT_BYTES)
+        self._mapped: dict[int, np.ndarray] = {}
         _OPEN[self.name] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mailbox, (self.name, DupFd(self._file))
+        return Mailbox, (self.slots, self.name, DupFd(self._file))
 
-    def post(self, value: Any, slot: int) -> Parcel:
+    def post(self, value: Any, number: int) -> Parcel:
         layout, data = take_apart(value)
-        for (offset, *_), array in zip(layout.tensors, data, strict=True):
-            self._transfer(os.pwritev, array, slot * SLOT_BYTES + offset)
+        slot = number % self.slots
+        memory = self._memory(slot, layout.size)
+        for (offset, count, *_), array in zip(layout.tensors, data, strict=True):
+            memory[offset : offset + count] = array
         return Parcel(self.name, slot, layout)
 
     def collect(self, slot: int, layout: Layout, pinned: bool) -> Any:
-        buffers = []
+        memory, buffers = self._memory(slot, layout.size), []
         for offset, count, *_ in layout.tensors:
             if pinned:
                 buffers.append(torch.empty(count, dtype=torch.uint8, device="cpu", pin_memory=True))
             else:
                 buffers.append(empty((count,), torch.uint8))
-            self._transfer(os.preadv, buffers[-1].numpy(), slot * SLOT_BYTES + offset)
+            buffers[-1].numpy()[:] = memory[offset : offset + count]
         return layout.rebuild(buffers)
 
-    def _transfer(self, move: Any, array: np.ndarray, offset: int) -> None:
-        done = 0
-        # One call moves 2 GB at most.
-        while done < len(array):
-            done += move(self._file, [array[done:]], offset + done)
+    def _memory(self, slot: int, size: int) -> np.ndarray:
+        """uint8 [at least `size`], mapped with room to spare: only pages that are written take memory."""
+        if len(self._mapped.get(slot, ())) <= size:
+            mapping = mmap.mmap(self._file, 2 * size + mmap.PAGESIZE, offset=slot * SLOT_BYTES)
+            self._mapped[slot] = np.frombuffer(mapping, np.uint8)
+        return self._mapped[slot]
 
 
 @dataclass(frozen=True)

@@ -30,13 +30,13 @@ def make_batch(dataset: SessionDataset, job: Job) -> Batch:
 
 class _Maker(Dataset[Any]):
     def __init__(self, dataset: SessionDataset, slots: int) -> None:
-        self.dataset, self.slots = dataset, slots
-        self.mailbox = mailbox.Mailbox() if mailbox.IS_AVAILABLE else None
+        self.dataset = dataset
+        self.mailbox = mailbox.Mailbox(slots) if mailbox.IS_AVAILABLE else None
 
     def __getitem__(self, numbered: tuple[int, Job]) -> Any:
         number, job = numbered
         batch = make_batch(self.dataset, job)
-        return self.mailbox.post(batch, number % self.slots) if self.mailbox else batch
+        return self.mailbox.post(batch, number) if self.mailbox else batch
 
 
 class _Jobs:

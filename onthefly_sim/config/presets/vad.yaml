@@ -7,5 +7,9 @@ overlap: {mean: 0.1, var: 0.004}
 bridge: 0.1
 levels: {session_db: [-50, -15], speaker_db: [-5, 5], turn_db: [-3, 3]}
 reverb: {prob: 0.5}
-noise: {prob: 0.7, snr_db: [3, 25]}
+noise:
+  prob: 0.7
+  snr_db: [3, 25]
+  # With steady noise alone, a model takes whatever rises over the background for speech.
+  events: {per_minute: 24, level_db: [0, 30], duration: [0.2, 2.5]}
 targets: {frame_shift: 0.02}
