@@ -49,29 +49,26 @@ def cuts(folder: Path) -> Any:
 
 
 def lhotse_work(folder: Path, wet: bool, _: Path | None) -> Work:
-    """lhotse always reads files, so it gets uncompressed ones, and one response for a whole meeting."""
+    """lhotse always reads files, so it gets uncompressed ones. It plans in this process, without its pool."""
     from lhotse import CutSet, Recording
-    from lhotse.workflows.meeting_simulation import ConversationalMeetingSimulator
+    from lhotse.workflows.meeting_simulation import conversational
 
     speech = CutSet.from_cuts(cut.save_audio(folder / f"{cut.id}.wav") for cut in cuts(folder))
-    room = Recording.from_file(folder / "room0.wav")
-    noise = Recording.from_file(folder / "noise.wav").to_cut()
-    simulator, seeds = ConversationalMeetingSimulator(), itertools.count()
+    room, noise = (Recording.from_file(folder / name) for name in ("room0.wav", "noise.wav"))
+    conversational.parallel_map = lambda function, items, **_: map(function, items)
+    simulator, seeds = conversational.ConversationalMeetingSimulator(), itertools.count()
+    shape = {"num_speakers_per_meeting": SPEAKERS, "max_duration_per_speaker": SECONDS / SPEAKERS}
 
     def work() -> float:
-        meetings = simulator.simulate(
-            speech,
-            num_meetings=32,
-            num_speakers_per_meeting=SPEAKERS,
-            max_duration_per_speaker=SECONDS / SPEAKERS,
-            seed=next(seeds),
-        )
         total = 0.0
-        for meeting in meetings:
-            audio = (meeting.reverb_rir(room) if wet else meeting).load_audio()
+        for meeting in simulator.simulate(speech, num_meetings=48, seed=next(seeds), **shape):
+            # Each speaker is convolved apart, as a position per speaker needs.
+            audio = (meeting.reverb_rir(room, mix_first=False) if wet else meeting).load_audio()
             if wet:
                 # Added by hand, because `mix` after `reverberate` drops the reverb.
-                background = noise.truncate(duration=meeting.duration).load_audio()[:, : audio.shape[1]]
+                background = noise.load_audio(duration=min(meeting.duration, noise.duration))[
+                    :, : audio.shape[1]
+                ]
                 audio[:, : background.shape[1]] += background * audio.std() / background.std() / 3
             total += meeting.duration
         return total
@@ -102,7 +99,7 @@ def fastmss_work(folder: Path, wet: bool, checkout: Path | None) -> Work:
 
 
 def nemo_work(folder: Path, wet: bool, config_file: Path | None) -> Work:
-    """NeMo simulates a room for each session, and always reads its sources from files."""
+    """NeMo always reads its sources from files. It gets noise and no reverb: 3.0's room simulator fails."""
     from nemo.collections.asr.data import data_simulation
     from omegaconf import OmegaConf
 
@@ -131,16 +128,7 @@ def nemo_work(folder: Path, wet: bool, config_file: Path | None) -> Work:
     own.background_noise.update(
         add_bg=wet, background_manifest=str(folder / "nemo_noise.json"), num_noise_files=1
     )
-    own.rir_generation.use_rir = wet
-    microphones = own.rir_generation.mic_config
-    microphones.update(num_channels=1, pos_rcv=microphones.pos_rcv[:1])
-    simulator = (data_simulation.RIRMultiSpeakerSimulator if wet else data_simulation.MultiSpeakerSimulator)(
-        config
-    )
-
-    # NeMo 3.0's room simulator fails because it never draws these itself.
-    simulator.sampler.get_session_silence_mean()
-    simulator.sampler.get_session_overlap_mean()
+    simulator = data_simulation.MultiSpeakerSimulator(config)
 
     def work() -> float:
         own.random_seed += 4

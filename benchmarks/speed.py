@@ -61,6 +61,9 @@ def time_peer(python: str, name: str, folder: Path, *location: Path) -> list[flo
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
         "CUDA_VISIBLE_DEVICES": "",
+        # Freed memory is kept, which spares the peers the page faults that we avoid by reusing buffers.
+        "MALLOC_MMAP_THRESHOLD_": str(2**25),
+        "MALLOC_TRIM_THRESHOLD_": str(2**30),
     }
     done = subprocess.run(
         [python, peers.__file__, name, folder, *location], capture_output=True, text=True, env=environment
@@ -125,7 +128,9 @@ def main() -> None:
                 rates["FastMSS"] = time_peer(sys.executable, "FastMSS", folder, args.fastmss.resolve())
             rates["lhotse"] = time_peer(sys.executable, "lhotse", folder)
             if args.nemo_config:
-                rates["NeMo"] = time_peer(args.nemo_python, "NeMo", folder, args.nemo_config.resolve())
+                rates["NeMo (no reverb)"] = time_peer(
+                    args.nemo_python, "NeMo", folder, args.nemo_config.resolve()
+                )
     rates = {name: pair for name, pair in rates.items() if pair}
     for name, (clean, wet) in list(rates.items())[1:]:
         print(f"{name:10} clean {clean:6,.0f}x, ours {ours['clean'] / clean:.1f} times that; ", end="")

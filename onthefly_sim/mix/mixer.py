@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 import torch
 
@@ -17,6 +18,7 @@ HIGHEST_PEAK = 0.99
 FLOOR_UNDER_NOISE = 10 ** (-15 / 10)
 # On the CPU, short sessions share their calls up to this many samples, which the cache still holds.
 GROUP_SAMPLES = 2**20
+PACKED_AHEAD = 8
 
 
 def shapes(outputs: Outputs, batch: int, samples: int) -> dict[str, tuple[int, ...]]:
@@ -71,7 +73,9 @@ def _add_background(packed: Packed, source: torch.Tensor, speech: torch.Tensor, 
     """Add the noise, at its SNR against `speech`, and then the floor."""
     loudest_floor = None
     if noises := packed.noises:
-        noise = noises.route.add(source).view(packed.shape)
+        noise = noises.route.add(source if packed.noise_source is None else packed.noise_source).view(
+            packed.shape
+        )
         power = _noise_power(noises, speech.view(packed.shape))
         found = _block_energies(noise).sum(1) / noises.samples
         onto.view(packed.shape).addcmul_(noise, (power / found.clamp_(min=1e-20)).sqrt_()[:, None, None])
@@ -107,9 +111,8 @@ def mix_on_cpu(sessions: Sequence[Session], outputs: Outputs) -> dict[str, torch
     samples = max(session.length for session in sessions)
     signals = {name: empty(shape) for name, shape in shapes(outputs, len(sessions), samples).items()}
     with _one_thread():
-        for rows in _groups(sessions):
-            length = sessions[rows.start].length
-            packed = pack(sessions[rows], outputs, length, portable=False)
+        for rows, packed in _packed_groups(sessions, outputs):
+            length = packed.shape[2]
             assert packed.source is not None
             # Cleared only now, so that the rows are in the cache when they are mixed into.
             cleared = {name: signal[rows].zero_().view(-1) for name, signal in signals.items()}
@@ -119,6 +122,15 @@ def mix_on_cpu(sessions: Sequence[Session], outputs: Outputs) -> dict[str, torch
                 for name, signal in mix(packed, packed.source).items():
                     signals[name][rows, ..., :length] = signal
     return signals
+
+
+def _packed_groups(sessions: Sequence[Session], outputs: Outputs) -> Iterator[tuple[slice, Packed]]:
+    """Several are packed in a row, because mixing one pushes the packer out of the cache."""
+    groups = _groups(sessions)
+    while some := list(islice(groups, PACKED_AHEAD)):
+        yield from [
+            (rows, pack(sessions[rows], outputs, sessions[rows.start].length, False)) for rows in some
+        ]
 
 
 def _groups(sessions: Sequence[Session]) -> Iterator[slice]:

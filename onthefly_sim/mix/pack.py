@@ -14,7 +14,7 @@ from onthefly_sim.mix.floor import Floors, plan_floors
 from onthefly_sim.mix.placement import LEN, SRC, stretches
 from onthefly_sim.mix.resampling import Resampling, plan_resampling, reach, tape_span
 from onthefly_sim.mix.routing import Route, Router
-from onthefly_sim.mix.sources import Excerpt
+from onthefly_sim.mix.sources import Excerpt, cpu_source
 from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.speech import CLIP_STEP, CLIP_TURN, period
 
@@ -54,12 +54,14 @@ class Noises:
 class Packed:
     """Everything that the mixer needs. `shape` is (batch, channels, samples).
 
-    `source` is None when the audio is resident. `is_mulaw` is bool [batch], or None when none is.
+    `source` is None when the audio is resident, and `noise_source` when `source` holds the noise too.
+    `is_mulaw` is bool [batch], or None when none is.
     """
 
     shape: tuple[int, int, int]
     outputs: Outputs
     source: torch.Tensor | None
+    noise_source: torch.Tensor | None
     resampling: Resampling | None
     speech: Route
     anechoic: Route | None
@@ -76,15 +78,19 @@ def pack(
     resident: Mapping[Tape, int] | None = None,
 ) -> Packed:
     """Pack sessions for a batch whose rows have `row` samples; for any device if `portable`."""
-    excerpt = Excerpt(resident)
+    excerpt = noise_excerpt = Excerpt(resident)
+    if not portable:
+        excerpt = cpu_source([session.clips for session in sessions])
+        noise_excerpt = cpu_source([session.noise.clips for session in sessions if session.noise])
     tables, resampling = _speech_stretches(sessions, excerpt, portable)
     speech, anechoic = _route_speech(sessions, tables, outputs, row, portable)
-    noises = _pack_noise(sessions, excerpt, outputs.channels, row, portable)
+    noises = _pack_noise(sessions, noise_excerpt, outputs.channels, row, portable)
     is_mulaw = [session.channel is not None and session.channel.codec == "mulaw" for session in sessions]
     return Packed(
         shape=(len(sessions), outputs.channels, row),
         outputs=outputs,
         source=excerpt.read(),
+        noise_source=noise_excerpt.read() if noises and not portable else None,
         resampling=resampling,
         speech=speech,
         anechoic=anechoic,

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 import torch
 
 from onthefly_sim.base.errors import ConfigError
-from onthefly_sim.base.tape import PackedTape, Tape
+from onthefly_sim.base.tape import LARGE_TAPE_BYTES, TAPE, Clips, PackedTape, Tape
 from onthefly_sim.mix.memory import empty
 from onthefly_sim.mix.placement import ROW
 
@@ -45,6 +47,36 @@ class Excerpt:
         for tape, spans in self._reads:
             tape.read_into(samples, spans)
         return source
+
+
+class InPlace(Excerpt):
+    """One mapped tape as the source itself, for the CPU."""
+
+    def __init__(self, tape: PackedTape) -> None:
+        super().__init__(None)
+        self._tape = tape
+
+    def include(
+        self, tapes: Sequence[Tape], tape_of: np.ndarray, starts: np.ndarray, lengths: np.ndarray
+    ) -> np.ndarray:
+        return starts
+
+    def read(self) -> torch.Tensor:
+        # Kept with the tape, so that it lives exactly as long as the mapping.
+        if "tensor" not in vars(self._tape):
+            with warnings.catch_warnings():
+                # torch has no read-only tensors, and the mixer only reads its sources.
+                warnings.simplefilter("ignore")
+                vars(self._tape)["tensor"] = torch.from_numpy(self._tape.samples)
+        return vars(self._tape)["tensor"]
+
+
+def cpu_source(all_clips: Sequence[Clips]) -> Excerpt:
+    """The tape itself if these clips play only one that is small enough to map; else an excerpt."""
+    played = {clips.tapes[number] for clips in all_clips for number in set(clips.table[:, TAPE].tolist())}
+    tape = played.pop() if len(played) == 1 else None
+    is_mapped = isinstance(tape, PackedTape) and tape.samples.nbytes < LARGE_TAPE_BYTES
+    return InPlace(cast(PackedTape, tape)) if is_mapped else Excerpt(None)
 
 
 def resident_offsets(tapes: Sequence[Tape]) -> dict[Tape, int]:
