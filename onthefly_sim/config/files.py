@@ -19,7 +19,9 @@ def preset_path(name: str) -> Path:
 
 
 def read_yaml(path: Path) -> Any:
-    return parse_yaml(path.read_bytes()) or {}
+    if (values := parse_yaml(path.read_bytes())) is None:
+        raise ConfigError("the file is empty; give it at least one key, or {} for the defaults")
+    return values
 
 
 def parse_yaml(text: str | bytes) -> Any:

@@ -77,6 +77,7 @@ def test_an_unknown_keyword_is_refused_like_an_unknown_key():
         ("duration: 5\nstems: true\nduration: 6\n", "line 3: 'duration' is given twice"),
         ("a: [1\n", "line 1"),
         ("- 1", "keys"),
+        ("# nothing", "is empty"),
     ],
 )
 def test_a_bad_file_is_named_with_the_place(tmp_path, text, message):
