@@ -14,7 +14,7 @@ from pathlib import Path
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.config.config import Config
 from onthefly_sim.corpus.corpus import Corpus
-from onthefly_sim.demo.corpus import VOICES
+from onthefly_sim.demo import VOICES
 from onthefly_sim.export.audio import write_audio
 from onthefly_sim.export.text import rttm
 from onthefly_sim.ingest.prepare import prepare

@@ -5,7 +5,7 @@ import soundfile
 import torch
 
 import onthefly_sim as ots
-from onthefly_sim.demo.corpus import VOICES
+from onthefly_sim.demo import VOICES
 
 
 def first_batch(corpus, **config):

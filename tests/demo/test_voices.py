@@ -1,12 +1,13 @@
 import numpy as np
 
-from onthefly_sim.demo.corpus import VOICES, demo_corpus
+from onthefly_sim import Corpus, prepare
+from onthefly_sim.demo import VOICES
 from onthefly_sim.store import layout
 
 
-def test_the_bundled_voices_are_small_and_sound_where_their_words_are():
+def test_the_bundled_voices_are_small_and_sound_where_their_words_are(tmp_path):
     assert sum(path.stat().st_size for path in VOICES.rglob("*") if path.is_file()) < 2_000_000
-    corpus = demo_corpus()
+    corpus = Corpus.open(prepare(VOICES, tmp_path / "store", progress=False))
     (store,) = corpus.stores
     assert (corpus.num_speakers, store.header["left_out"]) == (12, {})
     for row, (first, count) in enumerate(store.utterances[:, [layout.FIRST_WORD, layout.WORDS]]):

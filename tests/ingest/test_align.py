@@ -10,7 +10,7 @@ from praatio import textgrid
 
 from onthefly_sim import ConfigError, DataError, align
 from onthefly_sim.cli.main import main
-from onthefly_sim.demo.corpus import VOICES
+from onthefly_sim.demo import VOICES
 from onthefly_sim.ingest.align import ctc
 from onthefly_sim.ingest.align.edges import refine_edges
 from onthefly_sim.ingest.align.job import DEFAULT_MODEL
