@@ -29,19 +29,20 @@ def gpu_dataset(
 ) -> ots.SessionDataset:
     """A dataset with reverb on every session, from decaying noise as long as the default rooms' responses."""
     rng, responses = np.random.default_rng(0), []
+    rate = config.sample_rate
     for rt60 in np.linspace(*Reverb().rt60, 64):
-        seconds = np.arange(round(rt60 * 16000)) / 16000
+        seconds = np.arange(round(rt60 * rate)) / rate
         responses.append(0.05 * rng.normal(size=len(seconds)) * 10 ** (-3 * seconds / rt60) + (seconds == 0))
     dataset = ots.SessionDataset(corpus, config, sessions_per_epoch=sessions, resident=resident)
-    dataset.simulator.planners[config].rooms = bank_from_arrays(responses, 16000, config.max_speakers)
+    dataset.simulator.planners[config].rooms = bank_from_arrays(responses, rate, config.max_speakers)
     return dataset
 
 
 def check_against_cpu(corpus: ots.Corpus, device: torch.device) -> float:
     """The largest difference in any signal, in deterministic mode and under autocast. A host sync raises."""
     worst = 0.0
-    for resident in (False, True):
-        dataset = gpu_dataset(corpus, CHECKED, resident=resident)
+    for resident, rate in ((False, 16000), (True, 16000), (False, 8000), (True, 48000)):
+        dataset = gpu_dataset(corpus, CHECKED.replace(sample_rate=rate), resident=resident)
         sessions = [dataset.session(index) for index in range(8)]
         expected = dataset.collate(sessions, "cpu")
         dataset.collate(sessions, "cuda").to(device)  # Loads the resident audio, which does wait.

@@ -37,6 +37,6 @@ class Channel(Settings):
 def _band_pass(low: float, high: float, sample_rate: int) -> np.ndarray:
     half = round(FILTER_HALF_SECONDS * sample_rate)
     time = np.arange(-half, half + 1)
-    below, above = 2 * low / sample_rate, min(2 * high / sample_rate, 1.0)
+    below, above = min(2 * low / sample_rate, 1.0), min(2 * high / sample_rate, 1.0)
     ideal = above * np.sinc(above * time) - below * np.sinc(below * time)
     return (ideal * np.kaiser(len(time), 7.0)).astype(np.float32)

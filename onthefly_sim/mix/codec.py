@@ -6,12 +6,22 @@ import numpy as np
 import torch
 
 HALF_RANGE = 2**13
+CACHED_SAMPLES = 2**16
 
 
-def through_mulaw(audio: torch.Tensor) -> torch.Tensor:
-    """float32 `audio` in (-1, 1), encoded to 8 bits and decoded again."""
-    codes = (audio * HALF_RANGE).add_(HALF_RANGE + 0.5).int().view(-1)
-    return _table(audio.device).index_select(0, codes).view(audio.shape)
+def apply_mulaw(rows: torch.Tensor, is_chosen: torch.Tensor) -> None:
+    """Encode to 8 bits and decode again, in place, the chosen of float32 `rows` [n, samples] in (-1, 1)."""
+    # Only the CPU can look at the choice for free.
+    if rows.is_cpu and is_chosen.all():
+        for part in rows.view(-1).split(CACHED_SAMPLES):
+            torch.index_select(_table(rows.device), 0, _codes(part), out=part)
+    else:
+        decoded = _table(rows.device).index_select(0, _codes(rows).view(-1))
+        torch.where(is_chosen[:, None], decoded.view(rows.shape), rows, out=rows)
+
+
+def _codes(audio: torch.Tensor) -> torch.Tensor:
+    return (audio * HALF_RANGE).add_(HALF_RANGE + 0.5).int()
 
 
 @lru_cache

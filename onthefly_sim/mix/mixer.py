@@ -8,11 +8,10 @@ from itertools import islice
 
 import torch
 
-from onthefly_sim.mix.codec import through_mulaw
+from onthefly_sim.mix.codec import apply_mulaw
 from onthefly_sim.mix.memory import empty
 from onthefly_sim.mix.pack import ENERGY_BLOCK, Noises, Outputs, Packed, pack
 from onthefly_sim.plan.session import Session
-from onthefly_sim.plan.speech import CLIP_STEP, period
 
 HIGHEST_PEAK = 0.99
 FLOOR_UNDER_NOISE = 10 ** (-15 / 10)
@@ -64,8 +63,7 @@ def mix(
         signals["audio"] = audio
         _limit_peak(signals, batch)
         if packed.is_mulaw is not None:
-            rows = audio.view(batch, -1)
-            torch.where(packed.is_mulaw[:, None], through_mulaw(rows), rows, out=rows)
+            apply_mulaw(audio.view(batch, -1), packed.is_mulaw)
     return {name: signals[name].view(shape) for name, shape in shapes(packed.outputs, batch, samples).items()}
 
 
@@ -145,9 +143,8 @@ def _groups(sessions: Sequence[Session]) -> Iterator[slice]:
 
 
 def _shareable_length(session: Session) -> int:
-    """0 for a session with filters, whose rounding would depend on its neighbours'."""
-    is_resampled = (session.speech.clips[:, CLIP_STEP] != period(session.sample_rate)).any()
-    return 0 if session.room or session.channel or is_resampled else session.length
+    """0 for a session with FFT filters, whose rounding would depend on its neighbours'."""
+    return 0 if session.room or session.channel else session.length
 
 
 @contextmanager

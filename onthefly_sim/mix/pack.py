@@ -12,7 +12,9 @@ from onthefly_sim.base.tape import FADE_IN, FULL_SCALE, LENGTH, SOURCE, START, T
 from onthefly_sim.labels.activity import add_coverage, union
 from onthefly_sim.mix.floor import Floors, plan_floors
 from onthefly_sim.mix.placement import LEN, SRC, stretches
-from onthefly_sim.mix.resampling import Resampling, plan_resampling, reach, tape_span
+from onthefly_sim.mix.polyphase import reach
+from onthefly_sim.mix.raising import RaisingRouter, lowered_clips, speech_period
+from onthefly_sim.mix.resampling import Resampling, plan_resampling, tape_span
 from onthefly_sim.mix.routing import Route, Router
 from onthefly_sim.mix.sources import Excerpt, cpu_source
 from onthefly_sim.plan.session import Session
@@ -82,8 +84,9 @@ def pack(
     if not portable:
         excerpt = cpu_source([session.clips for session in sessions])
         noise_excerpt = cpu_source([session.noise.clips for session in sessions if session.noise])
-    tables, resampling = _speech_stretches(sessions, excerpt, portable)
-    speech, anechoic = _route_speech(sessions, tables, outputs, row, portable)
+    periods = list(map(speech_period, sessions))
+    tables, resampling = _speech_stretches(sessions, periods, excerpt, portable)
+    speech, anechoic = _route_speech(sessions, periods, tables, outputs, row, portable)
     noises = _pack_noise(sessions, noise_excerpt, outputs.channels, row, portable)
     is_mulaw = [session.channel is not None and session.channel.codec == "mulaw" for session in sessions]
     return Packed(
@@ -108,54 +111,64 @@ def _include(clips: Clips, excerpt: Excerpt, before: np.ndarray | int, spans: np
 
 
 def _speech_stretches(
-    sessions: Sequence[Session], excerpt: Excerpt, portable: bool
+    sessions: Sequence[Session], periods: list[int], excerpt: Excerpt, portable: bool
 ) -> tuple[list[np.ndarray], Resampling | None]:
-    unit = period(sessions[0].sample_rate)
-    steps = [session.speech.clips[:, CLIP_STEP] for session in sessions]
-    if (np.concatenate(steps) == unit).all():
-        return [
-            _include(session.clips, excerpt, 0, session.clips.table[:, LENGTH]) for session in sessions
-        ], None
-    table = np.concatenate(
-        [
-            _include(
-                session.clips,
-                excerpt,
-                reach(step, unit),
-                tape_span(session.clips.table[:, LENGTH], step, unit),
-            )
-            for session, step in zip(sessions, steps, strict=True)
-        ]
-    )
+    """Each session's stretches, at the rate that its entry in `periods` stands for."""
+    tables, steps = [], [session.speech.clips[:, CLIP_STEP] for session in sessions]
+    is_resampled = any((step != low).any() for step, low in zip(steps, periods, strict=True))
+    for session, step, low in zip(sessions, steps, periods, strict=True):
+        clips = lowered_clips(session.clips, low, period(session.sample_rate))
+        lengths = clips.table[:, LENGTH]
+        before, spans = (reach(step, low), tape_span(lengths, step, low)) if is_resampled else (0, lengths)
+        tables.append(_include(clips, excerpt, before, spans))
+    if not is_resampled:
+        return tables, None
+    table, counts = np.concatenate(tables), list(map(len, tables))
     resampling, table[:, SRC] = plan_resampling(
-        table[:, SRC], table[:, LEN], np.concatenate(steps), unit, portable
+        table[:, SRC], table[:, LEN], np.concatenate(steps), np.repeat(periods, counts), portable
     )
-    return np.split(table, np.cumsum([len(step) for step in steps[:-1]], dtype=int)), resampling
+    return np.split(table, np.cumsum(counts[:-1], dtype=int)), resampling
 
 
 def _route_speech(
-    sessions: Sequence[Session], tables: list[np.ndarray], outputs: Outputs, row: int, portable: bool
+    sessions: Sequence[Session],
+    periods: list[int],
+    tables: list[np.ndarray],
+    outputs: Outputs,
+    row: int,
+    portable: bool,
 ) -> tuple[Route, Route | None]:
-    buses = outputs.width if outputs.stems else 1
-    heard = Router(len(sessions) * buses, outputs.channels, row, portable)
-    anechoic = Router(len(sessions) * outputs.width, outputs.channels, row, portable)
-    for number, (session, table) in enumerate(zip(sessions, tables, strict=True)):
+    def routers(buses: int) -> dict[int, Router | RaisingRouter]:
+        shape, high = (len(sessions) * buses, outputs.channels, row), period(sessions[0].sample_rate)
+        return {
+            low: Router(*shape, portable) if low == high else RaisingRouter(*shape, portable, low, high)
+            for low in sorted(set(periods))
+        }
+
+    heard, anechoic = routers(outputs.width if outputs.stems else 1), routers(outputs.width)
+    for number, (session, low, table) in enumerate(zip(sessions, periods, tables, strict=True)):
         room, turns, gain = session.room, session.speech.clips[:, CLIP_TURN], session.clips.gain / FULL_SCALE
         stems = (
             number * outputs.width + session.timeline[turns, 0] if outputs.stems or outputs.anechoic else 0
         )
         bus = stems if outputs.stems else number
         if room is None:
-            heard.send(session, table, gain, bus)
+            heard[low].send(session, table, gain, bus)
         else:
-            heard.send(session, table, gain, bus, room.responses, room.position_of_turn[turns], room.lead)
+            heard[low].send(
+                session, table, gain, bus, room.responses, room.position_of_turn[turns], room.lead
+            )
         if outputs.anechoic and room is not None and outputs.channels > 1:
-            anechoic.send(
+            anechoic[low].send(
                 session, table, gain, stems, room.direct_responses, room.position_of_turn[turns], room.lead
             )
         elif outputs.anechoic:
-            anechoic.send(session, table, gain, stems)
-    return heard.route(), anechoic.route() if outputs.anechoic else None
+            anechoic[low].send(session, table, gain, stems)
+
+    def joined(by_period: dict[int, Router | RaisingRouter]) -> Route:
+        return Route([way for router in by_period.values() for way in router.route().ways])
+
+    return joined(heard), joined(anechoic) if outputs.anechoic else None
 
 
 def _pack_noise(

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
 
-from onthefly_sim.mix.convolution import Convolution, Track, plan_convolution
-from onthefly_sim.mix.placement import DST, Placement, placement
+from onthefly_sim.mix.convolution import Track, plan_convolution
+from onthefly_sim.mix.placement import DST, placement
 from onthefly_sim.plan.session import Session
+
+
+class Way(Protocol):
+    def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
+        """As `Placement.add`."""
 
 
 @dataclass(frozen=True)
 class Route:
     """Ways from one source into one flat output."""
 
-    ways: list[Placement | Convolution]
+    ways: list[Way]
 
     def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
         """As `Placement.add`."""
@@ -69,7 +75,7 @@ class Router:
             self._tracks.append(Track(responses[response], lead, number * self._bus_size, session.length))
 
     def route(self) -> Route:
-        ways: list[Placement | Convolution] = []
+        ways: list[Way] = []
         if self._filtered:
             table, gain, track_of = map(np.concatenate, zip(*self._filtered, strict=True))
             ways.append(

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from scipy.signal import fftconvolve, firwin
 
 import onthefly_sim as ots
-from onthefly_sim.mix.codec import through_mulaw
+from onthefly_sim.mix.codec import apply_mulaw
 from tests.mix import naive
 from tests.support import FEW_ROOMS, activity, decibels, render
 
@@ -67,9 +68,29 @@ def test_the_mix_equals_a_naive_float64_one(corpus, case, stems, device):
 
 
 @both_paths
-@pytest.mark.parametrize("levels", [LOUD, {"session_db": -45}])
-def test_stems_and_noise_sum_to_a_mix_that_has_its_snr_and_never_clips(librispeech, device, levels):
+@pytest.mark.parametrize("rate", [22050, 48000])
+@pytest.mark.parametrize("case", ["clean", "some reverb", "band", "noise in the room", "lengths", "crop"])
+def test_speech_raised_after_its_room_equals_speech_raised_before(corpus, case, rate, device):
+    settings = {"duration": 7.01, "noise_floor_db": None, "stems": True, "sample_rate": rate} | CASES[case]
+    made, batch = render(corpus, 3, device, **settings)
+    channels = 3 if settings.get("reverb") is ARRAY else 1
+    # The two resamplers part above the pass band.
+    pass_band = firwin(1001, 6400, window=("kaiser", 9), fs=rate)[None, None]
+    for row, session in enumerate(made):
+        expected, _ = naive.mix(session, channels)
+        found = batch.stems[row].reshape(4, channels, -1).numpy()
+        error = fftconvolve(
+            found[: len(expected), :, : session.length] - expected, pass_band, "valid", axes=2
+        )
+        assert decibels(error) < decibels(expected) - 60
+        assert not found[..., session.length :].any()
+
+
+@both_paths
+@pytest.mark.parametrize(("levels", "rate"), [(LOUD, 16000), ({"session_db": -45}, 16000), (LOUD, 48000)])
+def test_stems_and_noise_sum_to_a_mix_that_has_its_snr_and_never_clips(librispeech, device, levels, rate):
     settings = EVERYTHING | {
+        "sample_rate": rate,
         "noise": {"prob": 1, "snr_db": [-5, 40]},
         "levels": levels,
         "silence": {"mean": 0.4, "var": 0.05},
@@ -84,14 +105,17 @@ def test_stems_and_noise_sum_to_a_mix_that_has_its_snr_and_never_clips(librispee
         )
 
 
-def test_the_gpu_code_agrees_with_the_cpu_code_whatever_the_global_settings(corpus):
-    _, expected = render(corpus, 8, "cpu", **EVERYTHING)
+@pytest.mark.parametrize("rate", [8000, 16000, 44100])
+def test_the_gpu_code_agrees_with_the_cpu_code_whatever_the_global_settings(corpus, rate):
+    _, expected = render(corpus, 8, "cpu", sample_rate=rate, **EVERYTHING)
     torch.use_deterministic_algorithms(True)
     torch.set_default_dtype(torch.bfloat16)
     torch.set_float32_matmul_precision("medium")
     try:
         with torch.autocast("cpu"):
-            batches = [render(corpus, 8, device, **EVERYTHING)[1] for device in ("cpu", "cuda")]
+            batches = [
+                render(corpus, 8, device, sample_rate=rate, **EVERYTHING)[1] for device in ("cpu", "cuda")
+            ]
         assert torch.get_float32_matmul_precision() == "medium"
     finally:
         torch.use_deterministic_algorithms(False)
@@ -103,7 +127,14 @@ def test_the_gpu_code_agrees_with_the_cpu_code_whatever_the_global_settings(corp
 
 
 @pytest.mark.parametrize(
-    "settings", [EVERYTHING, {"duration": 3.3, "noise": {"prob": 0.5}, "levels": {"session_db": [-20, 0]}}]
+    "settings",
+    [
+        EVERYTHING,
+        EVERYTHING | {"sample_rate": 48000},
+        {"duration": 3.3, "noise": {"prob": 0.5}, "levels": {"session_db": [-20, 0]}},
+        {"duration": 3.3, "speed": [0.9, 1, 1.03]},
+        {"duration": 3.3, "speed": [0.9, 1], "sample_rate": 44100},
+    ],
 )
 def test_a_session_has_the_same_bits_in_any_batch(corpus, settings):
     dataset = ots.SessionDataset(corpus, ots.Config(**settings))
@@ -156,6 +187,8 @@ def test_mulaw_is_g711_as_libsndfile_codes_it():
     file = io.BytesIO()
     soundfile.write(file, samples, 8000, "ULAW", format="WAV")
     file.seek(0)
-    assert np.array_equal(
-        through_mulaw(torch.from_numpy(samples / np.float32(32768))), soundfile.read(file)[0]
-    )
+    rows = torch.from_numpy(samples / np.float32(32768)).repeat(3, 1)
+    apply_mulaw(rows[:1], torch.tensor([True]))
+    apply_mulaw(rows[1:], torch.tensor([True, False]))
+    expected = soundfile.read(file)[0]
+    assert np.array_equal(rows, [expected, expected, samples / 32768])
