@@ -1,13 +1,17 @@
 """The GPU's half of collate. Without a GPU its calls are traced on tensors that hold no data."""
 
+from collections.abc import Mapping
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import onthefly_sim as ots
 from benchmarks.gpu import check_against_cpu, gpu_dataset
+from onthefly_sim.labels.formats import FORMATS
 from onthefly_sim.mix.mixer import mix
 from onthefly_sim.stream.bundle import Bundle
+from tests.stream.training import Interrupted, seen, train
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -77,3 +81,34 @@ def test_workers_deliver_on_cuda(corpus, resident):
         assert on_gpu.audio.is_cuda
         assert torch.equal(on_gpu.targets.cpu(), on_cpu.targets)
         torch.testing.assert_close(on_gpu.audio.cpu(), on_cpu.audio, atol=1e-4, rtol=0)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", sorted(set(FORMATS) - {"lhotse"}))
+def test_a_plain_data_loader_delivers_each_format_on_cuda(corpus, name):
+    dataset = gpu_dataset(corpus, ots.Config(duration=10, targets={"format": name}), 8)
+    loader = torch.utils.data.DataLoader(
+        dataset, 4, num_workers=2, collate_fn=dataset.collate, pin_memory=True
+    )
+    batches = [batch.to("cuda") for batch in loader]
+    assert len(batches) == 2
+    for batch in batches:
+        expected = dataset.collate([dataset.session(index) for index in batch.index.tolist()], "cpu").to(
+            "cpu"
+        )
+        fields = [dict(one) if isinstance(one, Mapping) else tuple(one) for one in (batch, expected)]
+        assert batch.audio.is_cuda
+        torch.testing.assert_close(*fields, atol=1e-4, rtol=0, check_device=False)
+
+
+@needs_gpu
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("via", ["module", "loader"])
+def test_lightning_trains_on_cuda_and_resumes_to_the_same_weights(store, tmp_path, via):
+    options = {"via": via, "workers": 2, "accelerator": "cuda", "precision": "bf16-mixed"}
+    whole = train(store, tmp_path / "whole", **options)
+    with pytest.raises(Interrupted):
+        train(store, tmp_path / "parts", die_at=6, **options)
+    resumed = train(store, tmp_path / "parts", resume=tmp_path / "parts" / "step=6.ckpt", **options)
+    assert seen(tmp_path / "parts") == seen(tmp_path / "whole")
+    assert torch.equal(resumed, whole)

@@ -95,13 +95,12 @@ def train(
         **{limit: 3 if limit == "max_epochs" else 3 * BATCHES // accumulate},
         limit_train_batches=BATCHES if epochs == "cut" else None,
         accumulate_grad_batches=accumulate,
-        accelerator="cpu",
         devices=ranks,
         strategy="ddp" if ranks > 1 else "auto",
         callbacks=[pl.callbacks.ModelCheckpoint(log, "{step}", save_top_k=-1, **when), *callbacks],
         enable_progress_bar=False,
         enable_model_summary=False,
-        **{"logger": False} | trainer_options,
+        **{"logger": False, "accelerator": "cpu"} | trainer_options,
     )
     model = build_model(pl, log, one_cycle, die_at, hard)
     trainer.fit(model, ckpt_path=resume, weights_only=True, **data)
