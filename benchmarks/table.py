@@ -1,4 +1,4 @@
-"""The wide table: one core's speed for every model, option, format, size and interface, and start-up costs.
+"""The wide table: one core's speed for every model, format, size and interface, and start-up costs.
 
 Each row runs in a fresh process, so its peak memory is its own.
 """
@@ -26,29 +26,12 @@ from onthefly_sim.config.files import preset_names
 from onthefly_sim.labels.formats import FORMATS
 
 WET = {"reverb": {"prob": 1}, "noise": {"prob": 1}}
-OPTIONS: dict[str, dict[str, Any]] = {
-    "nothing more": {},
-    "speed": {"speed": [0.9, 1.0, 1.1]},
-    "telephone": {"channel": {"prob": 1}},
-    "8 kHz": {"sample_rate": 8000},
-    "48 kHz": {"sample_rate": 48000},
-    "stems": {"stems": True},
-    "anechoic": {"anechoic": True},
-}
-WET_OPTIONS: dict[str, dict[str, Any]] = {
-    "moving speakers": {"reverb": {"move_prob": 0.3}},
-    "noise events": {"noise": {"events": {}}},
-    "8 microphones": {"reverb": {"microphones": {"count": 8}}},
-}
 
 
-def rows(responses: str | None) -> dict[str, dict[str, tuple[ots.Config, int]]]:
+def rows() -> dict[str, dict[str, tuple[ots.Config, int]]]:
     """By section and name: a config, and a batch size."""
     clean = ots.Config.preset("ami")
     wet = clean.replace(**WET)
-    wet_options = (
-        OPTIONS | WET_OPTIONS | ({"measured rooms": {"reverb": {"source": responses}}} if responses else {})
-    )
     sizes = {}
     for name, config in (("clean", clean), ("reverb and noise", wet)):
         for seconds in (5, 9, 20, 90, 900, 3600):
@@ -59,11 +42,20 @@ def rows(responses: str | None) -> dict[str, dict[str, tuple[ots.Config, int]]]:
             sizes[f"{name}, batches of {batch_size}"] = config, batch_size
     return {
         "presets": {name: (ots.Config.preset(name, duration=90), 16) for name in preset_names()},
-        "clean": {name: (clean.replace(**changes), 8) for name, changes in OPTIONS.items()},
-        "reverb": {name: (wet.replace(**changes), 8) for name, changes in wet_options.items()},
         "formats": {name: (clean.replace(targets={"format": name}), 16) for name in FORMATS},
         "sizes": sizes,
     }
+
+
+def batch_work(corpus: ots.Corpus, config: ots.Config, batch_size: int) -> Callable[[], float]:
+    """A warmed-up function that makes the next fresh batch and returns its seconds of audio."""
+    batches = iter(ots.SessionLoader(ots.SessionDataset(corpus, config), batch_size, device="cpu"))
+
+    def work() -> float:
+        return float(next(batches).lengths.sum()) / config.sample_rate
+
+    work(), work()
+    return work
 
 
 def time_row(store: str, config: ots.Config, batch_size: int) -> tuple[float, float, float]:
@@ -72,15 +64,7 @@ def time_row(store: str, config: ots.Config, batch_size: int) -> tuple[float, fl
     corpus, yardstick = ots.Corpus.open(store), fft_round_trip()
     ots.SessionDataset(corpus, config.replace(duration=5, crop=None))
     idle = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    dataset = ots.SessionDataset(corpus, config)
-    seconds = sum(dataset.session(index).duration for index in range(batch_size))
-    batches = iter(ots.SessionLoader(dataset, batch_size, device="cpu"))
-
-    def work() -> float:
-        next(batches)
-        return seconds
-
-    work(), work()
+    work = batch_work(corpus, config, batch_size)
     speed, fft = sorted((rate(work), rate(yardstick, 0.05)) for _ in range(5))[2]
     return speed, speed / fft, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - idle) / 1024
 
@@ -176,15 +160,14 @@ def start_up(store: str) -> None:
 
 
 def main() -> None:
-    sections = ["presets", "clean", "reverb", "formats", "sizes", "start-up", "interfaces"]
+    sections = ["presets", "formats", "sizes", "start-up", "interfaces"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
-    parser.add_argument("--responses", help="a folder of measured room responses")
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     args = parser.parse_args()
     store = str(args.store.resolve())
     ots.SessionDataset(ots.Corpus.open(store), ots.Config(duration=5, **WET))
-    for section, cases in rows(args.responses).items():
+    for section, cases in rows().items():
         if section in args.only:
             print(f"\n{section}: times real time on one core, FFT yardsticks, peak memory over idle")
             for name, case in cases.items():

@@ -16,7 +16,7 @@ from onthefly_sim.mix.polyphase import reach
 from onthefly_sim.mix.raising import RaisingRouter, lowered_clips, speech_period
 from onthefly_sim.mix.resampling import Resampling, plan_resampling, tape_span
 from onthefly_sim.mix.routing import Route, Router
-from onthefly_sim.mix.sources import Excerpt, cpu_source
+from onthefly_sim.mix.sources import Excerpt, Source, cpu_source
 from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.speech import CLIP_STEP, CLIP_TURN, period
 
@@ -80,7 +80,8 @@ def pack(
     resident: Mapping[Tape, int] | None = None,
 ) -> Packed:
     """Pack sessions for a batch whose rows have `row` samples; for any device if `portable`."""
-    excerpt = noise_excerpt = Excerpt(resident)
+    excerpt: Source = Excerpt(resident)
+    noise_excerpt = excerpt
     if not portable:
         excerpt = cpu_source([session.clips for session in sessions])
         noise_excerpt = cpu_source([session.noise.clips for session in sessions if session.noise])
@@ -103,7 +104,7 @@ def pack(
     )
 
 
-def _include(clips: Clips, excerpt: Excerpt, before: np.ndarray | int, spans: np.ndarray) -> np.ndarray:
+def _include(clips: Clips, excerpt: Source, before: np.ndarray | int, spans: np.ndarray) -> np.ndarray:
     """The clips as stretches whose DST is their time in the session."""
     table = clips.table
     sources = excerpt.include(clips.tapes, table[:, TAPE], table[:, SOURCE] - before, spans) + before
@@ -111,7 +112,7 @@ def _include(clips: Clips, excerpt: Excerpt, before: np.ndarray | int, spans: np
 
 
 def _speech_stretches(
-    sessions: Sequence[Session], periods: list[int], excerpt: Excerpt, portable: bool
+    sessions: Sequence[Session], periods: list[int], excerpt: Source, portable: bool
 ) -> tuple[list[np.ndarray], Resampling | None]:
     """Each session's stretches, at the rate that its entry in `periods` stands for."""
     tables, steps = [], [session.speech.clips[:, CLIP_STEP] for session in sessions]
@@ -172,7 +173,7 @@ def _route_speech(
 
 
 def _pack_noise(
-    sessions: Sequence[Session], excerpt: Excerpt, channels: int, row: int, portable: bool
+    sessions: Sequence[Session], excerpt: Source, channels: int, row: int, portable: bool
 ) -> Noises | None:
     if not any(session.noise for session in sessions):
         return None

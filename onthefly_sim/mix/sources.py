@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import cast
 
 import numpy as np
 import torch
@@ -49,11 +48,10 @@ class Excerpt:
         return source
 
 
-class InPlace(Excerpt):
+class InPlace:
     """One mapped tape as the source itself, for the CPU."""
 
     def __init__(self, tape: PackedTape) -> None:
-        super().__init__(None)
         self._tape = tape
 
     def include(
@@ -71,12 +69,16 @@ class InPlace(Excerpt):
         return vars(self._tape)["tensor"]
 
 
-def cpu_source(all_clips: Sequence[Clips]) -> Excerpt:
+Source = Excerpt | InPlace
+
+
+def cpu_source(all_clips: Sequence[Clips]) -> Source:
     """The tape itself if these clips play only one that is small enough to map; else an excerpt."""
     played = {clips.tapes[number] for clips in all_clips for number in set(clips.table[:, TAPE].tolist())}
     tape = played.pop() if len(played) == 1 else None
-    is_mapped = isinstance(tape, PackedTape) and tape.samples.nbytes < LARGE_TAPE_BYTES
-    return InPlace(cast(PackedTape, tape)) if is_mapped else Excerpt(None)
+    if isinstance(tape, PackedTape) and tape.samples.nbytes < LARGE_TAPE_BYTES:
+        return InPlace(tape)
+    return Excerpt(None)
 
 
 def resident_offsets(tapes: Sequence[Tape]) -> dict[Tape, int]:
