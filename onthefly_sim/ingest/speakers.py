@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ _CHOICES = (
     "file is another person), a utt2spk file, or a pattern with one group such as '^([^-_]+)'"
 )
 _LIBRISPEECH = re.compile(r"\d+-\d+-\d+")
+_TABLE_ROW = re.compile(r'("[^"]*"|[^\s,;]+) *(?P<separator>[,;]) *("[^"]*"|[^\s,;]+)')
 _NOT_A_PERSON = re.compile(
     r"(train(ing)?|dev|test(ing)?|val(id(ation)?)?|eval|audios?|wavs?|flac|mp3|clips?|data|raw|clean|noisy"
     r"|recordings?|(fe)?males?|day|session|meeting|call|episode|part|chapter|book|batch|shard|disc|set)"
@@ -123,12 +125,24 @@ class SpeakerNamer:
         if not path.is_file():
             raise ConfigError(f"speakers: {str(path)!r} is no file, layout or pattern; use {_CHOICES}")
         for number, line in content_lines(path):
-            fields = [field.strip() for field in line.rsplit("\t" if "\t" in line else None, 1)]
+            fields = _cells(line)
             if len(fields) != 2:
                 raise DataError(f"{path}:{number}: expected `recording speaker`, got {line[:80]!r}")
             self.catalog.add_speaker(*fields)
             if (other := self.catalog.listed_speaker(fields[0])) != fields[1]:
                 raise DataError(f"{path}:{number}: {fields[0]} is also listed as {other}'s; keep one line")
+
+
+def _cells(line: str) -> list[str]:
+    """A line of utt2spk, as Kaldi or a spreadsheet writes it. A name with spaces may also hold a comma."""
+    if "\t" in line:
+        separator = "\t"
+    elif table_row := _TABLE_ROW.fullmatch(line):
+        separator = table_row["separator"]
+    else:
+        return line.rsplit(None, 1)
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells if cell.strip()]
 
 
 def _disown_unnamed(transcripts: list[Transcript]) -> None:

@@ -144,6 +144,13 @@ def test_a_gzipped_nemo_manifest_with_an_offset(shop):
     assert shop.utterances(shop.prepare(manifest)) == [("7", 1.2, 2.8, shop.words[2:])]
 
 
+def test_a_nemo_entry_whose_duration_is_nan_is_named(shop):
+    shop.audio("a.wav")
+    entry = {"audio_filepath": "a.wav", "duration": float("nan"), "words": ["one"], "alignments": [1.0]}
+    with pytest.raises(DataError, match="line 1: its duration"):
+        shop.prepare(shop.text("manifest.json", json.dumps(entry)), speakers="file")
+
+
 def test_a_word_that_whisperx_could_not_time_is_cut_away(shop):
     shop.audio("a.wav")
     words = [{"word": w, "start": a, "end": b, "speaker": "SPEAKER_00"} for a, b, w in shop.words]

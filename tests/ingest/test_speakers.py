@@ -52,6 +52,22 @@ def test_utt2spk_beats_the_layout(shop):
         shop.prepare()
 
 
+@pytest.mark.parametrize(
+    "row", ["{},{}", "{}; {}", '"{}","{}"', '"{}"\t"{}"', "{}\t\t{}\t", "{}\u00a0{}"], ids=ascii
+)
+def test_utt2spk_from_a_spreadsheet(shop, row):
+    lay_out(shop, ["x/one", "x/two"])
+    shop.text("utt2spk", row.format("one", "ann") + "\n" + row.format("two", "bob"))
+    assert list(shop.spoken(shop.prepare())) == ["ann", "bob"]
+
+
+def test_utt2spk_with_a_third_column_is_refused(shop):
+    lay_out(shop, ["x/one"])
+    shop.text("utt2spk", "one\tann\tfemale\n")
+    with pytest.raises(DataError, match="utt2spk:1: expected `recording speaker`"):
+        shop.prepare()
+
+
 def test_an_alignment_never_goes_to_another_speakers_file_of_its_name(shop):
     lay_out(shop, ["ann/1", "ann/2", "joann/1", "joann/2"])
     (shop.source / "ann/2.flac").unlink()

@@ -20,8 +20,8 @@ def read_texts(path: Path, is_list: bool = False) -> Iterator[Transcript]:
         yield _whole(path.stem, " ".join(lines))
         return
     for line in lines:
-        recording, _, text = line.partition("\t" if "\t" in line else " ")
-        yield _whole(recording.strip(), text)
+        recording, *text = line.split("\t" if "\t" in line else None, 1)
+        yield _whole(recording.strip(), "".join(text))
 
 
 def _whole(recording: str, text: str) -> Transcript:

@@ -23,6 +23,8 @@ def read_nemo_entry(entry: dict[str, Any]) -> Transcript:
     audio, offset = entry["audio_filepath"].replace("\\", "/"), float(entry.get("offset") or 0)
     speaker = entry.get("speaker_id", entry.get("speaker"))
     span = offset, offset + float(entry.get("duration") or math.inf)
+    if not span[0] < span[1]:
+        raise ValueError("its duration is not a positive number of seconds")
     transcript = Transcript(
         audio, speaker=None if speaker in (None, "") else str(speaker), span=span, audio=audio
     )
