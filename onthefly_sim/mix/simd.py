@@ -1,6 +1,6 @@
 """A small matrix product in vector registers, for numba kernels.
 
-numba's own loops keep the sums in memory and run at a third of this speed, and BLAS needs overlapping
+numba's own loops keep the sums in memory and take over twice as long, and BLAS needs overlapping
 windows copied apart first. The vectors are LLVM's, which it lowers for whatever processor it finds.
 """
 
