@@ -61,6 +61,19 @@ def test_real_crops_get_targets_that_fit_their_audio(recordings):
     assert torch.allclose(batch.audio.view(12, 600, 160).mean(2)[:, 1:-1], expected[:, 1:-1], atol=2e-3)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"], ids=["cpu code", "gpu code"])
+def test_real_and_simulated_sessions_share_a_batch_above_the_stores_rate(corpus, recordings, device):
+    config = SHORT.replace(sample_rate=48000, real_share=0.5, speed=[0.9, 1], duration=[3, 4])
+    dataset = ots.SessionDataset(corpus, config, real=recordings)
+    made = [dataset.session(index) for index in range(6)]
+    batch = dataset.collate(made, device).to("cpu")
+    assert 0 < batch.is_real.sum() < 6
+    for audio, session in zip(batch.audio, made, strict=True):
+        alone = dataset.collate([session], "cpu").audio[0]
+        torch.testing.assert_close(audio[: session.length], alone, atol=1e-5, rtol=0)
+        assert not audio[session.length :].any()
+
+
 def test_the_real_share_is_met_and_can_rise(corpus, recordings):
     stages = {0: SHORT, 4: SHORT.replace(real_share=0.8)}
     dataset = ots.SessionDataset(corpus, ots.Curriculum(stages), real=recordings)
