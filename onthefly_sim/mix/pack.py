@@ -15,7 +15,7 @@ from onthefly_sim.mix.placement import LEN, SRC, stretches
 from onthefly_sim.mix.polyphase import reach
 from onthefly_sim.mix.raising import RaisingRouter, lowered_clips, speech_period
 from onthefly_sim.mix.resampling import Resampling, plan_resampling, tape_span
-from onthefly_sim.mix.routing import Route, Router
+from onthefly_sim.mix.routing import Responses, Route, Router
 from onthefly_sim.mix.sources import Excerpt, Source, cpu_source
 from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.speech import CLIP_STEP, CLIP_TURN, period
@@ -153,18 +153,14 @@ def _route_speech(
             number * outputs.width + session.timeline[turns, 0] if outputs.stems or outputs.anechoic else 0
         )
         bus = stems if outputs.stems else number
-        if room is None:
-            heard[low].send(session, table, gain, bus)
-        else:
-            heard[low].send(
-                session, table, gain, bus, room.responses, room.position_of_turn[turns], room.lead
-            )
-        if outputs.anechoic and room is not None and outputs.channels > 1:
-            anechoic[low].send(
-                session, table, gain, stems, room.direct_responses, room.position_of_turn[turns], room.lead
-            )
-        elif outputs.anechoic:
-            anechoic[low].send(session, table, gain, stems)
+        wet = direct = None
+        if room is not None:
+            wet = Responses(room.responses, room.position_of_turn[turns], room.lead)
+            if outputs.anechoic and outputs.channels > 1:
+                direct = wet._replace(taps=room.direct_responses)
+        heard[low].send(session, table, gain, bus, wet)
+        if outputs.anechoic:
+            anechoic[low].send(session, table, gain, stems, direct)
 
     def joined(by_period: dict[int, Router | RaisingRouter]) -> Route:
         return Route([way for router in by_period.values() for way in router.route().ways])
@@ -189,13 +185,12 @@ def _pack_noise(
             _include(noise.clips, excerpt, 0, noise.clips.table[:, LENGTH]),
             noise.clips.gain / FULL_SCALE,
         )
-        buses = number * channels + noise.channel
+        through = None
         if noise.in_room and (room := session.room):
             # Rows come microphone by microphone for each stretch, and all now play what the first one has.
-            table, responses = table[noise.channel == 0].repeat(channels, axis=0), room.spare().responses
-            router.send(session, table, gain, buses, responses.swapaxes(0, 1), noise.channel, room.lead)
-        else:
-            router.send(session, table, gain, buses)
+            table = table[noise.channel == 0].repeat(channels, axis=0)
+            through = Responses(room.spare().responses.swapaxes(0, 1), noise.channel, room.lead)
+        router.send(session, table, gain, number * channels + noise.channel, through)
         noise_to_speech[number] = 10 ** (-noise.snr_db / 10)
         active = union(session.timeline)
         active_samples = int((active[:, 2] - active[:, 1]).sum())

@@ -14,7 +14,7 @@ from onthefly_sim.base.tape import LENGTH, START, Clips
 from onthefly_sim.mix.memory import zeros
 from onthefly_sim.mix.placement import DST
 from onthefly_sim.mix.polyphase import Polyphase, frame, polyphase, reach
-from onthefly_sim.mix.routing import Route, Router
+from onthefly_sim.mix.routing import Indices, Responses, Route, Router
 from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.speech import period
 
@@ -69,24 +69,15 @@ class RaisingRouter:
         self._lengths = np.full(buses, row)
 
     def send(
-        self,
-        session: Session,
-        table: np.ndarray,
-        gain: np.ndarray,
-        bus: np.ndarray | int,
-        responses: np.ndarray | None = None,
-        response_of: np.ndarray | int = 0,
-        lead: int = 0,
+        self, session: Session, table: np.ndarray, gain: np.ndarray, bus: Indices, through: Responses | None
     ) -> None:
         """As `Router.send`. Only `table` is at the lower rate."""
         table = table.copy()
         table[:, DST] += self._margin
-        if responses is not None:
-            responses, lead = self._lower(responses, lead)
         self._lengths[bus] = session.length
         rate, length = round(session.sample_rate * self._low / self._high), self._low_length(session.length)
         lowered = replace(session, sample_rate=rate, length=length)
-        self._router.send(lowered, table, gain, bus, responses, response_of, lead)
+        self._router.send(lowered, table, gain, bus, through and self._lower(through))
 
     def route(self) -> Route:
         lengths = self._lengths.repeat(self._channels)
@@ -102,8 +93,9 @@ class RaisingRouter:
         advance, outputs = frame(self._low, self._high)
         return -(-length // outputs) * advance + 2 * self._margin
 
-    def _lower(self, responses: np.ndarray, lead: int) -> tuple[np.ndarray, int]:
-        """The responses at the lower rate, with the filter's ringing at both ends, and their new lead."""
+    def _lower(self, through: Responses) -> Responses:
+        """The responses at the lower rate, with the filter's ringing at both ends."""
+        responses, chosen, lead = through
         half, taps = int(reach(self._high, self._low)), responses.shape[2]
         # Whole periods of the ratio before the lead put it on a sample of both rates.
         common = int(np.gcd(self._low, self._high))
@@ -113,4 +105,5 @@ class RaisingRouter:
         rows.numpy()[:, first:] = responses.reshape(-1, taps)
         lowered = zeros(len(rows) * -(-rows.shape[1] * self._low // self._high)).view(len(rows), -1)
         polyphase(self._high, self._low, False).add(rows, lowered)
-        return lowered.numpy().reshape(*responses.shape[:2], -1) * (self._high / self._low), low_lead
+        lowered *= self._high / self._low
+        return Responses(lowered.numpy().reshape(*responses.shape[:2], -1), chosen, low_lead)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -11,6 +11,23 @@ import torch
 from onthefly_sim.mix.convolution import Track, plan_convolution
 from onthefly_sim.mix.placement import DST, placement
 from onthefly_sim.plan.session import Session
+
+Indices = np.ndarray | int
+"""One for each stretch, or one for all."""
+
+
+class Responses(NamedTuple):
+    """float32 `taps` [responses, channels, taps] with no delay at the tap `lead`, and each stretch's."""
+
+    taps: np.ndarray
+    chosen: Indices
+    lead: int
+
+    def followed_by(self, symmetric: np.ndarray) -> Responses:
+        length = self.taps.shape[-1] + len(symmetric) - 1
+        size = 1 << length.bit_length()
+        taps = np.fft.irfft(np.fft.rfft(self.taps, size) * np.fft.rfft(symmetric, size), size)
+        return Responses(taps[..., :length], self.chosen, self.lead + len(symmetric) // 2)
 
 
 class Way(Protocol):
@@ -43,36 +60,26 @@ class Router:
         self._tracks: list[Track] = []
 
     def send(
-        self,
-        session: Session,
-        table: np.ndarray,
-        gain: np.ndarray,
-        bus: np.ndarray | int,
-        responses: np.ndarray | None = None,
-        response_of: np.ndarray | int = 0,
-        lead: int = 0,
+        self, session: Session, table: np.ndarray, gain: np.ndarray, bus: Indices, through: Responses | None
     ) -> None:
-        """Send stretches, whose DST is their time in `session`, each to its bus through its response.
-
-        `responses` is float32 [responses, channels, taps] with no delay at the tap `lead`.
-        """
+        """Send stretches, whose DST is their time in `session`, each to its bus through its response."""
         if not len(table):
             return
-        band = session.channel.taps(session.sample_rate) if session.channel else None
-        if band is not None:
-            responses = band[None, None] if responses is None else _convolve(responses, band)
-            lead += len(band) // 2
-        if responses is None:
+        if session.channel and (band := session.channel.taps(session.sample_rate)) is not None:
+            through = through.followed_by(band) if through else Responses(band[None, None], 0, len(band) // 2)
+        if through is None:
             table = table.copy()
             table[:, DST] += bus * self._bus_size
             self._straight.append((table, gain))
             return
-        pairs = np.broadcast_to(bus * len(responses) + response_of, len(table))
-        pairs, track_of = np.unique(pairs, return_inverse=True)
+        taps, chosen, lead = through
+        pairs, track_of = np.unique(
+            np.broadcast_to(bus * len(taps) + chosen, len(table)), return_inverse=True
+        )
         self._filtered.append((table, gain, track_of + len(self._tracks)))
         for pair in pairs.tolist():
-            number, response = divmod(pair, len(responses))
-            self._tracks.append(Track(responses[response], lead, number * self._bus_size, session.length))
+            number, response = divmod(pair, len(taps))
+            self._tracks.append(Track(taps[response], lead, number * self._bus_size, session.length))
 
     def route(self) -> Route:
         ways: list[Way] = []
@@ -86,9 +93,3 @@ class Router:
             table, gain = map(np.concatenate, zip(*(self._straight or [nothing]), strict=True))
             ways.append(placement(table, gain, self._size, self._portable))
         return Route(ways)
-
-
-def _convolve(responses: np.ndarray, taps: np.ndarray) -> np.ndarray:
-    length = responses.shape[-1] + len(taps) - 1
-    size = 1 << length.bit_length()
-    return np.fft.irfft(np.fft.rfft(responses, size) * np.fft.rfft(taps, size), size)[..., :length]
