@@ -5,15 +5,18 @@ import os
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
 
 import onthefly_sim as ots
+from benchmarks import options
 from onthefly_sim.acoustics.reverb import Reverb, bank_from_arrays
 from onthefly_sim.store.generated import generate_store
 
 TIMED = ots.Config(duration=90, speakers=4, noise={"prob": 1})
+OPTIONS = {name: options.OPTIONS[name] for name in ("speed", "telephone", "48 kHz", "stems")}
 CHECKED = ots.Config(
     duration=[8, 12],
     speed=[0.9, 1, 1.1],
@@ -25,17 +28,23 @@ CHECKED = ots.Config(
 
 
 def gpu_dataset(
-    corpus: ots.Corpus, config: ots.Config, sessions: int | None = None, resident: bool = False
+    corpus: ots.Corpus,
+    config: ots.Config,
+    sessions: int | None = None,
+    resident: bool = False,
+    channels: int = 1,
 ) -> ots.SessionDataset:
     """A dataset with reverb on every session, from decaying noise as long as the default rooms' responses."""
     rng, responses = np.random.default_rng(0), []
     rate = config.sample_rate
     for rt60 in np.linspace(*Reverb().rt60, 64):
         seconds = np.arange(round(rt60 * rate)) / rate
-        responses.append(0.05 * rng.normal(size=len(seconds)) * 10 ** (-3 * seconds / rt60) + (seconds == 0))
-    dataset = ots.SessionDataset(corpus, config, sessions_per_epoch=sessions, resident=resident)
-    dataset.simulator.planners[config].rooms = bank_from_arrays(responses, rate, config.max_speakers)
-    return dataset
+        tail = 0.05 * rng.normal(size=(channels, len(seconds))) * 10 ** (-3 * seconds / rt60)
+        responses.append(tail + (seconds == 0))
+    bank = bank_from_arrays(responses, rate, config.max_speakers)
+    config = config.replace(reverb={"prob": 1})
+    with mock.patch("onthefly_sim.plan.planner.open_rooms", return_value=bank):
+        return ots.SessionDataset(corpus, config, sessions_per_epoch=sessions, resident=resident)
 
 
 def check_against_cpu(corpus: ots.Corpus, device: torch.device) -> float:
@@ -45,7 +54,7 @@ def check_against_cpu(corpus: ots.Corpus, device: torch.device) -> float:
         dataset = gpu_dataset(corpus, CHECKED.replace(sample_rate=rate), resident=resident)
         sessions = [dataset.session(index) for index in range(8)]
         expected = dataset.collate(sessions, "cpu")
-        dataset.collate(sessions, "cuda").to(device)  # Loads the resident audio, which does wait.
+        dataset.collate(sessions, "cuda").to(device)  # Loads resident audio and compiles the kernels.
         torch.use_deterministic_algorithms(True)
         try:
             if device.type == "cuda":
@@ -61,28 +70,54 @@ def check_against_cpu(corpus: ots.Corpus, device: torch.device) -> float:
     return worst
 
 
-def time_mixing(corpus: ots.Corpus, resident: bool) -> float:
-    """Median milliseconds from a packed, pinned batch of 32 sessions to its audio, transfer included."""
-    dataset, times = gpu_dataset(corpus, TIMED, resident=resident), []
-    for first in range(0, 32 * 40, 32):
-        batch = dataset.collate(
-            [dataset.session(index) for index in range(first, first + 32)], "cuda"
-        ).pin_memory()
-        began = time.perf_counter()
-        batch.to("cuda")
-        torch.cuda.synchronize()
-        times.append(time.perf_counter() - began)
-    return 1000 * float(np.median(times))
+def time_mixing(corpus: ots.Corpus, config: ots.Config, resident: bool) -> tuple[float, float]:
+    """Median milliseconds for fresh batches of 32 to be mixed: from pinned memory, and once on the GPU."""
+    dataset, times = gpu_dataset(corpus, config, resident=resident), []
+    for first in range(0, 32 * 20, 32):
+        batch = dataset.collate([dataset.session(index) for index in range(first, first + 32)], "cuda")
+        pinned = batch.pin_memory()
+        for start in (pinned, pinned._map(torch.Tensor.cuda)):
+            torch.cuda.synchronize()
+            began = time.perf_counter()
+            start.to("cuda")
+            torch.cuda.synchronize()
+            times.append(time.perf_counter() - began)
+    with_transfer, without = 1000 * np.median(np.reshape(times, (-1, 2)), axis=0)
+    return with_transfer, without
 
 
-def time_stream(corpus: ots.Corpus, resident: bool, workers: int, hours: float) -> float:
+def time_stream(corpus: ots.Corpus, config: ots.Config, resident: bool, workers: int, hours: float) -> float:
     """Seconds to deliver `hours` of fresh sessions on the GPU with their targets, worker start included."""
-    dataset = gpu_dataset(corpus, TIMED, round(hours * 3600 / 90), resident)
+    dataset = gpu_dataset(corpus, config, round(hours * 3600 / 90), resident)
     began = time.perf_counter()
     for _ in ots.SessionLoader(dataset, 32, workers, "cuda"):
         pass
     torch.cuda.synchronize()
     return time.perf_counter() - began
+
+
+def report_times(corpus: ots.Corpus, workers: int, hours: float) -> None:
+    def mixing(name: str, config: ots.Config, resident: bool) -> None:
+        torch.cuda.reset_peak_memory_stats()
+        with_transfer, without = time_mixing(corpus, config, resident)
+        print(
+            f"{name}: 32 sessions of 90 s mixed in {without:.2f} ms, {with_transfer:.2f} with transfer; "
+            f"peak {torch.cuda.max_memory_allocated() / 1e9:.1f} GB"
+        )
+
+    def stream(name: str, resident: bool) -> None:
+        mixing(name, TIMED, resident)
+        seconds = time_stream(corpus, TIMED, resident, workers, hours)
+        print(f"{name}: {hours:g} h on {workers} workers in {seconds:.1f} s")
+
+    stream("default", False)
+    stream("resident", True)
+    with mock.patch("onthefly_sim.stream.collate.RESIDENT_NOISE_BYTES", 0):
+        stream("default, as with noise too large to stay on the GPU", False)
+    with mock.patch("onthefly_sim.mix.fused.kernels_for", return_value=None):
+        mixing("resident, without Triton", TIMED, True)
+    for name, changes in OPTIONS.items():
+        mixing(f"resident, {name}", TIMED.replace(**changes), True)
 
 
 def main() -> None:
@@ -104,10 +139,8 @@ def main() -> None:
         print(f"largest difference from the CPU: {difference:.1e}")
         if difference > 1e-4:
             raise SystemExit("that is over 1e-4")
-        for resident in (False, True) if device.type == "cuda" else ():
-            print(f"resident={resident}: 32 sessions of 90 s mixed in {time_mixing(corpus, resident):.2f} ms")
-            seconds = time_stream(corpus, resident, args.workers, args.hours)
-            print(f"resident={resident}: {args.hours:g} h on {args.workers} workers in {seconds:.1f} s")
+        if device.type == "cuda":
+            report_times(corpus, args.workers, args.hours)
 
 
 if __name__ == "__main__":

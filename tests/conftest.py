@@ -14,6 +14,14 @@ os.environ.setdefault("LHOTSE_AUDIO_BACKEND", "LibsndfileBackend")
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_configure():
+    import torch
+
+    # Triton reads this when it is first imported.
+    if not torch.cuda.device_count():
+        os.environ.setdefault("TRITON_INTERPRET", "1")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["ONTHEFLY_SIM_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -51,6 +51,12 @@ class PackedTape:
         weakref.finalize(self, os.close, descriptor)
         return descriptor
 
+    @property
+    def identity(self) -> tuple[Path, int, int]:
+        """Differs for a store that was prepared anew in the same place."""
+        status = os.fstat(self._file)
+        return self.path, status.st_ino, status.st_mtime_ns
+
     @cached_property
     def samples(self) -> np.ndarray:
         return np.frombuffer(mmap.mmap(self._file, 0, access=mmap.ACCESS_READ), "<i2")

@@ -11,7 +11,7 @@ import torch
 from numba import njit
 from torch.nn.functional import embedding_bag
 
-from onthefly_sim.mix import fourier
+from onthefly_sim.mix import fourier, fused
 from onthefly_sim.mix.memory import bucket, empty
 from onthefly_sim.mix.placement import DST, HEAD, LEN, SRC, TAIL, Placement, placement, stretches
 
@@ -151,6 +151,8 @@ def _split_into_blocks(table: np.ndarray, hop: int) -> tuple[np.ndarray, np.ndar
 
 def _filter_and_sum(spectra: torch.Tensor, filters: torch.Tensor, tile: Tile) -> torch.Tensor:
     """complex64 [bags, channels, bins] from spectra [blocks, bins] and filters [tracks, channels, bins]."""
+    if kernels := fused.kernels_for(spectra.device):
+        return kernels.filter_and_sum(spectra, filters, tile.tracks, tile.bags)
     products = torch.view_as_real(filters[tile.tracks].mul_(spectra[:, None]))
     blocks = torch.arange(len(spectra), device=spectra.device)
     sums = embedding_bag(blocks, products.flatten(1), tile.bags, mode="sum")

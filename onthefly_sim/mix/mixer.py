@@ -32,10 +32,10 @@ def shapes(outputs: Outputs, batch: int, samples: int) -> dict[str, tuple[int, .
 
 
 def mix(
-    packed: Packed, source: torch.Tensor, onto: Mapping[str, torch.Tensor] | None = None
+    packed: Packed, sources: Mapping[str, torch.Tensor], onto: Mapping[str, torch.Tensor] | None = None
 ) -> dict[str, torch.Tensor]:
-    """float32 signals by name, on the device of `source`. `onto` gives flat zeroed tensors to fill."""
-    onto = onto or {}
+    """float32 signals by name, on the device of `sources`. `onto` gives flat zeroed tensors to fill."""
+    onto, source = onto or {}, sources["speech"]
     batch, _, samples = packed.shape
     signals = {}
     with torch.autocast("cuda" if source.is_cuda else "cpu", enabled=False), torch.no_grad():
@@ -55,11 +55,11 @@ def mix(
             audio = rows.view(-1)
             noise = onto["noise"] if onto else torch.zeros_like(audio)
             signals["noise"] = noise
-            _add_background(packed, source, audio, noise)
+            _add_background(packed, sources, audio, noise)
             audio += noise
         else:
             audio = packed.speech.add(voices, onto.get("audio"))
-            _add_background(packed, source, audio, audio)
+            _add_background(packed, sources, audio, audio)
         signals["audio"] = audio
         _limit_peak(signals, batch)
         if packed.is_mulaw is not None:
@@ -67,13 +67,13 @@ def mix(
     return {name: signals[name].view(shape) for name, shape in shapes(packed.outputs, batch, samples).items()}
 
 
-def _add_background(packed: Packed, source: torch.Tensor, speech: torch.Tensor, onto: torch.Tensor) -> None:
+def _add_background(
+    packed: Packed, sources: Mapping[str, torch.Tensor], speech: torch.Tensor, onto: torch.Tensor
+) -> None:
     """Add the noise, at its SNR against `speech`, and then the floor."""
     loudest_floor = None
     if noises := packed.noises:
-        noise = noises.route.add(source if packed.noise_source is None else packed.noise_source).view(
-            packed.shape
-        )
+        noise = noises.route.add(sources["noise"]).view(packed.shape)
         power = _noise_power(noises, speech.view(packed.shape))
         found = _block_energies(noise).sum(1) / noises.samples
         onto.view(packed.shape).addcmul_(noise, (power / found.clamp_(min=1e-20)).sqrt_()[:, None, None])
@@ -109,25 +109,26 @@ def mix_on_cpu(sessions: Sequence[Session], outputs: Outputs) -> dict[str, torch
     samples = max(session.length for session in sessions)
     signals = {name: empty(shape) for name, shape in shapes(outputs, len(sessions), samples).items()}
     with _one_thread():
-        for rows, packed in _packed_groups(sessions, outputs):
+        for rows, (packed, sources) in _packed_groups(sessions, outputs):
             length = packed.shape[2]
-            assert packed.source is not None
             # Cleared only now, so that the rows are in the cache when they are mixed into.
             cleared = {name: signal[rows].zero_().view(-1) for name, signal in signals.items()}
             if length == samples:
-                mix(packed, packed.source, cleared)
+                mix(packed, sources, cleared)
             else:
-                for name, signal in mix(packed, packed.source).items():
+                for name, signal in mix(packed, sources).items():
                     signals[name][rows, ..., :length] = signal
     return signals
 
 
-def _packed_groups(sessions: Sequence[Session], outputs: Outputs) -> Iterator[tuple[slice, Packed]]:
+def _packed_groups(
+    sessions: Sequence[Session], outputs: Outputs
+) -> Iterator[tuple[slice, tuple[Packed, dict[str, torch.Tensor]]]]:
     """Several are packed in a row, because mixing one pushes the packer out of the cache."""
     groups = _groups(sessions)
     while some := list(islice(groups, PACKED_AHEAD)):
         yield from [
-            (rows, pack(sessions[rows], outputs, sessions[rows.start].length, False)) for rows in some
+            (rows, pack(sessions[rows], outputs, sessions[rows.start].length, False, {})) for rows in some
         ]
 
 

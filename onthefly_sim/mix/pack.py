@@ -16,7 +16,7 @@ from onthefly_sim.mix.polyphase import reach
 from onthefly_sim.mix.raising import RaisingRouter, lowered_clips, speech_period
 from onthefly_sim.mix.resampling import Resampling, plan_resampling, tape_span
 from onthefly_sim.mix.routing import Responses, Route, Router
-from onthefly_sim.mix.sources import Excerpt, Source, cpu_source
+from onthefly_sim.mix.sources import Source, source_for
 from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.speech import CLIP_STEP, CLIP_TURN, period
 
@@ -54,16 +54,13 @@ class Noises:
 
 @dataclass(frozen=True)
 class Packed:
-    """Everything that the mixer needs. `shape` is (batch, channels, samples).
+    """Everything that the mixer needs besides source audio. `shape` is (batch, channels, samples).
 
-    `source` is None when the audio is resident, and `noise_source` when `source` holds the noise too.
     `is_mulaw` is bool [batch], or None when none is.
     """
 
     shape: tuple[int, int, int]
     outputs: Outputs
-    source: torch.Tensor | None
-    noise_source: torch.Tensor | None
     resampling: Resampling | None
     speech: Route
     anechoic: Route | None
@@ -77,24 +74,25 @@ def pack(
     outputs: Outputs,
     row: int,
     portable: bool,
-    resident: Mapping[Tape, int] | None = None,
-) -> Packed:
-    """Pack sessions for a batch whose rows have `row` samples; for any device if `portable`."""
-    excerpt: Source = Excerpt(resident)
-    noise_excerpt = excerpt
-    if not portable:
-        excerpt = cpu_source([session.clips for session in sessions])
-        noise_excerpt = cpu_source([session.noise.clips for session in sessions if session.noise])
+    resident: Mapping[Tape, int],
+) -> tuple[Packed, dict[str, torch.Tensor]]:
+    """Pack sessions for a batch whose rows have `row` samples; for any device if `portable`.
+
+    Also returns the flat int16 audio that they play, as `speech` and `noise`, unless it is `resident`.
+    """
+    excerpt = source_for([session.clips for session in sessions], portable, resident)
+    noise_excerpt = source_for(
+        [session.noise.clips for session in sessions if session.noise], portable, resident
+    )
     periods = list(map(speech_period, sessions))
     tables, resampling = _speech_stretches(sessions, periods, excerpt, portable)
     speech, anechoic = _route_speech(sessions, periods, tables, outputs, row, portable)
     noises = _pack_noise(sessions, noise_excerpt, outputs.channels, row, portable)
     is_mulaw = [session.channel is not None and session.channel.codec == "mulaw" for session in sessions]
-    return Packed(
+    sources = {"speech": excerpt.read(), "noise": noise_excerpt.read() if noises else None}
+    packed = Packed(
         shape=(len(sessions), outputs.channels, row),
         outputs=outputs,
-        source=excerpt.read(),
-        noise_source=noise_excerpt.read() if noises and not portable else None,
         resampling=resampling,
         speech=speech,
         anechoic=anechoic,
@@ -102,6 +100,7 @@ def pack(
         floors=plan_floors(sessions, outputs.channels, row, portable),
         is_mulaw=torch.tensor(is_mulaw, device="cpu") if any(is_mulaw) else None,
     )
+    return packed, {name: source for name, source in sources.items() if source is not None}
 
 
 def _include(clips: Clips, excerpt: Source, before: np.ndarray | int, spans: np.ndarray) -> np.ndarray:

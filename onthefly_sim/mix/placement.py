@@ -1,7 +1,8 @@
 """The mixer's one primitive: add stretches of a flat source into a flat output, with gains and fades.
 
 Speech, noise, the floor, resampler input and overlap-add all go through it. On the CPU one fused loop
-does it. Elsewhere a fixed handful of torch calls does it in rows, with no atomics and no host sync.
+does it. On a GPU a Triton kernel does, or else a fixed handful of torch calls, in rows. Neither needs
+atomics or a host sync.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import torch
 from numba import njit
 from torch.nn.functional import embedding_bag
 
+from onthefly_sim.mix import fused
 from onthefly_sim.mix.memory import bucket, zeros
 
 # Columns of a stretch. HEAD and TAIL are the samples of its clip that lie before and after it, so
@@ -55,10 +57,12 @@ class Rows:
         runs: int64 [runs, 9]. Row i of all rows goes to output row i + runs[0] and is read from
             runs[1] samples further on; the rest is its stretch. Runs that need an envelope come first.
         ends: int64 [runs]: the running count of rows.
+        reached: int64 [stretches]: the furthest end so far. The first runs are each stretch once, by DST.
     """
 
     runs: torch.Tensor
     ends: torch.Tensor
+    reached: torch.Tensor
     gain: torch.Tensor
     edge_rows: int
     rows: int
@@ -66,6 +70,8 @@ class Rows:
 
     @classmethod
     def of(cls, table: np.ndarray, gain: np.ndarray, size: int) -> Rows:
+        order = np.argsort(table[:, DST], kind="stable")
+        table, gain = table[order], gain[order]
         start, stop = table[:, DST], table[:, DST] + table[:, LEN]
         first, last = start // ROW, -(-stop // ROW)
         body = np.minimum(-(-(start + np.maximum(table[:, FADE_IN] - table[:, HEAD], 0)) // ROW), last)
@@ -81,12 +87,23 @@ class Rows:
         runs[:, 1] = runs[:, 2 + SRC] - runs[:, 2 + DST]
         gains = np.concatenate([gain, gain, gain, [0]], dtype=np.float32)
         edge_rows = min(bucket(int(counts[: 2 * len(table)].sum())), rows)
+        reached = torch.from_numpy(np.maximum.accumulate(stop))
         return cls(
-            torch.from_numpy(runs), torch.from_numpy(ends), torch.from_numpy(gains), edge_rows, rows, size
+            torch.from_numpy(runs),
+            torch.from_numpy(ends),
+            reached,
+            torch.from_numpy(gains),
+            edge_rows,
+            rows,
+            size,
         )
 
     def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
         """As `Stretches.add`."""
+        if kernels := fused.kernels_for(source.device):
+            out = source.new_empty(self.size, dtype=torch.float32) if onto is None else onto
+            kernels.add_stretches(out, source, self.runs[:, 2:], self.gain, self.reached, onto is None)
+            return out
         out_rows = -(-self.size // ROW)
         count = torch.arange(max(self.rows, out_rows), device=source.device)
         run = torch.searchsorted(self.ends, count[: self.rows], right=True)

@@ -10,18 +10,14 @@ import torch
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.tape import LARGE_TAPE_BYTES, TAPE, Clips, PackedTape, Tape
-from onthefly_sim.mix.memory import empty
+from onthefly_sim.mix.memory import bucket, empty
 from onthefly_sim.mix.placement import ROW
 
 
 class Excerpt:
-    """Collects the stretches of tape that a batch plays into one flat int16 source.
+    """Collects the stretches of tape that a batch plays into one flat int16 source."""
 
-    With `resident`, the place of each tape on the device, nothing is copied.
-    """
-
-    def __init__(self, resident: Mapping[Tape, int] | None) -> None:
-        self._resident = resident
+    def __init__(self) -> None:
         self._reads: list[tuple[Tape, np.ndarray]] = []
         self._size = ROW
 
@@ -29,20 +25,16 @@ class Excerpt:
         self, tapes: Sequence[Tape], tape_of: np.ndarray, starts: np.ndarray, lengths: np.ndarray
     ) -> np.ndarray:
         """int64: where each of these stretches begins in the source."""
-        if self._resident is not None:
-            return starts + np.array([self._resident[tape] for tape in tapes], np.int64)[tape_of]
         spans = np.empty((len(starts), 3), np.int64)
         spans[:, 0], spans[:, 1], spans[:, 2] = starts, np.cumsum(lengths) - lengths + self._size, lengths
         self._size += int(lengths.sum())
         self._reads += [(tapes[number], spans[tape_of == number]) for number in set(tape_of.tolist())]
         return spans[:, 1]
 
-    def read(self) -> torch.Tensor | None:
-        if self._resident is not None:
-            return None
-        source = empty((self._size + ROW,), torch.int16)
+    def read(self) -> torch.Tensor:
+        source = empty((bucket(self._size + ROW),), torch.int16)
         samples = source.numpy()
-        samples[:ROW] = samples[-ROW:] = 0
+        samples[:ROW] = samples[self._size :] = 0
         for tape, spans in self._reads:
             tape.read_into(samples, spans)
         return source
@@ -69,16 +61,34 @@ class InPlace:
         return vars(self._tape)["tensor"]
 
 
-Source = Excerpt | InPlace
+class Resident:
+    """Tapes that lie on the device at these offsets, so that nothing travels."""
+
+    def __init__(self, offsets: Mapping[Tape, int]) -> None:
+        self._offsets = offsets
+
+    def include(
+        self, tapes: Sequence[Tape], tape_of: np.ndarray, starts: np.ndarray, lengths: np.ndarray
+    ) -> np.ndarray:
+        return starts + np.array([self._offsets[tape] for tape in tapes], np.int64)[tape_of]
+
+    def read(self) -> None:
+        return None
 
 
-def cpu_source(all_clips: Sequence[Clips]) -> Source:
-    """The tape itself if these clips play only one that is small enough to map; else an excerpt."""
+Source = Excerpt | InPlace | Resident
+
+
+def source_for(all_clips: Sequence[Clips], portable: bool, resident: Mapping[Tape, int]) -> Source:
+    """The cheapest source that holds all these clips."""
+    if portable:
+        is_resident = resident and all(tape in resident for clips in all_clips for tape in clips.tapes)
+        return Resident(resident) if is_resident else Excerpt()
     played = {clips.tapes[number] for clips in all_clips for number in set(clips.table[:, TAPE].tolist())}
     tape = played.pop() if len(played) == 1 else None
     if isinstance(tape, PackedTape) and tape.samples.nbytes < LARGE_TAPE_BYTES:
         return InPlace(tape)
-    return Excerpt(None)
+    return Excerpt()
 
 
 def resident_offsets(tapes: Sequence[Tape]) -> dict[Tape, int]:
@@ -93,15 +103,17 @@ def resident_offsets(tapes: Sequence[Tape]) -> dict[Tape, int]:
     return offsets
 
 
-_LOADED: dict[tuple[tuple[PackedTape, ...], torch.device], torch.Tensor] = {}
+_LOADED: dict[object, torch.Tensor] = {}
 
 
 def resident_samples(tapes: tuple[PackedTape, ...], device: torch.device) -> torch.Tensor:
     """int16 on `device`: the tapes end to end, loaded once per process."""
-    if (tapes, device) not in _LOADED:
+    key = device, *(tape.identity for tape in tapes)
+    if key not in _LOADED:
         samples = torch.empty(sum(len(tape.samples) for tape in tapes), dtype=torch.int16, device=device)
         for tape, target in zip(tapes, samples.split([len(tape.samples) for tape in tapes]), strict=True):
             for first in range(0, len(target), 2**26):
-                target[first : first + 2**26] = torch.from_numpy(tape.samples[first : first + 2**26].copy())
-        _LOADED[tapes, device] = samples
-    return _LOADED[tapes, device]
+                part = torch.from_numpy(tape.samples[first : first + 2**26].copy())
+                target[first : first + 2**26].copy_(part, non_blocking=True)
+        _LOADED[key] = samples
+    return _LOADED[key]

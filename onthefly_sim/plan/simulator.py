@@ -11,7 +11,7 @@ from onthefly_sim.base.cache import digest
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Dimension, Key, Purpose
 from onthefly_sim.base.settings import choices
-from onthefly_sim.base.tape import Tape
+from onthefly_sim.base.tape import PackedTape, Tape
 from onthefly_sim.config.config import Config
 from onthefly_sim.config.program import (
     Choice,
@@ -98,10 +98,14 @@ class Simulator:
         return [*(self.corpus.speakers if self.corpus else ()), *(self.real.speakers if self.real else ())]
 
     @property
+    def noise_tapes(self) -> list[PackedTape]:
+        banks = [planner.noise for planner in self.planners.values() if planner.noise]
+        return list(dict.fromkeys(tape for bank in banks for tape in bank.tapes))
+
+    @property
     def tapes(self) -> list[Tape]:
         """The audio that simulated sessions play."""
-        noise = [tape for planner in self.planners.values() if planner.noise for tape in planner.noise.tapes]
-        return [*(store.tape for store in (self.corpus.stores if self.corpus else ())), *noise]
+        return [*(store.tape for store in (self.corpus.stores if self.corpus else ())), *self.noise_tapes]
 
     def fingerprints(self) -> dict[str, str]:
         """What decides the sessions, by content and not by location."""

@@ -53,15 +53,16 @@ class Batch:
     def __init__(
         self,
         labels: dict[str, torch.Tensor],
-        sound: dict[str, torch.Tensor] | Bundle,
+        sound: dict[str, torch.Tensor],
         epoch: int,
         sample_rate: int,
         settings: Targets,
         transcripts: list[Transcript] | None = None,
+        packed: Bundle | None = None,
         resident: tuple[PackedTape, ...] = (),
     ) -> None:
-        """Made by `SessionDataset.collate`. `sound` is the mixed signals, or the packed batch."""
-        self._labels, self._sound, self._resident = labels, sound, resident
+        """Made by `SessionDataset.collate`. `sound` is the mixed signals, or the sources of `packed`."""
+        self._labels, self._sound, self._packed, self._resident = labels, sound, packed, resident
         self.epoch, self.sample_rate = epoch, sample_rate
         self.settings, self.transcripts = settings, transcripts
 
@@ -125,17 +126,18 @@ class Batch:
     def _map(self, change: Any) -> Batch:
         batch = object.__new__(type(self))
         vars(batch).update(vars(self), _labels={name: change(label) for name, label in self._labels.items()})
-        if isinstance(self._sound, Bundle):
-            batch._sound = Bundle(self._sound.layout, change(self._sound.buffer))
-        else:
-            batch._sound = {name: change(signal) for name, signal in self._sound.items()}
+        batch._sound = {name: change(signal) for name, signal in self._sound.items()}
+        if self._packed:
+            batch._packed = Bundle(self._packed.layout, change(self._packed.buffer))
         return batch
 
     def _signals(self) -> dict[str, torch.Tensor]:
-        if isinstance(self._sound, Bundle):
-            packed, device = self._sound.open(), self._sound.buffer.device
-            source = resident_samples(self._resident, device) if packed.source is None else packed.source
-            self._sound = mix(packed, source)
+        if self._packed:
+            sources = self._sound
+            if self._resident:
+                samples = resident_samples(self._resident, self._packed.buffer.device)
+                sources = {"speech": samples, "noise": samples} | sources
+            self._sound, self._packed = mix(self._packed.open(), sources), None
         return self._sound
 
     def __len__(self) -> int:

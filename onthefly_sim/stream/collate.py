@@ -20,6 +20,9 @@ from onthefly_sim.stream.batch import Batch
 from onthefly_sim.stream.bundle import Bundle
 from onthefly_sim.stream.layouts import format_labels
 
+# Noise is half of what a batch sends. This much, generated noise included, takes less room than mixing does.
+RESIDENT_NOISE_BYTES = 2**28
+
 
 class Collator:
     """Makes the targets, and either mixes on the CPU or packs for a GPU."""
@@ -30,7 +33,9 @@ class Collator:
         self.outputs = Outputs(simulator.channels, simulator.width, config.stems, config.anechoic)
         if resident and simulator.real is not None:
             raise ConfigError("resident: real recordings are read from their files; turn resident off")
-        self.resident = resident_offsets(simulator.tapes) if resident else None
+        noise = simulator.noise_tapes
+        is_small = sum(tape.samples.nbytes for tape in noise) <= RESIDENT_NOISE_BYTES
+        self.resident = resident_offsets(simulator.tapes if resident else noise if is_small else ())
 
     def __call__(self, sessions: Sequence[Session], for_gpu: bool) -> Batch:
         labels, first = self._labels(sessions), sessions[0]
@@ -39,11 +44,11 @@ class Collator:
         about = first.epoch, first.sample_rate, self.targets, transcripts
         if not for_gpu:
             return Batch(labels, mix_on_cpu(sessions, self.outputs), *about)
-        packed = pack(
+        packed, sources = pack(
             sessions, self.outputs, max(session.length for session in sessions), True, self.resident
         )
-        tapes = cast(tuple[PackedTape, ...], tuple(self.resident or ()))
-        return Batch(labels, Bundle.of(packed), *about, tapes)
+        tapes = cast(tuple[PackedTape, ...], tuple(self.resident))
+        return Batch(labels, sources, *about, Bundle.of(packed), tapes)
 
     def _labels(self, sessions: Sequence[Session]) -> dict[str, torch.Tensor]:
         timelines, lengths = (

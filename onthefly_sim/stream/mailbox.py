@@ -10,6 +10,7 @@ import mmap
 import os
 import uuid
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from multiprocessing.reduction import DupFd
 from typing import Any
@@ -23,6 +24,7 @@ from onthefly_sim.stream.bundle import Layout, take_apart
 IS_AVAILABLE = hasattr(os, "memfd_create")
 # The file is sparse, so slots can lie further apart than any batch is large.
 SLOT_BYTES = 2**38
+BYTES_PER_THREAD, MOST_THREADS = 2**23, 4
 
 _OPEN: weakref.WeakValueDictionary[str, Mailbox] = weakref.WeakValueDictionary()
 
@@ -56,7 +58,9 @@ class Mailbox:
                 buffers.append(torch.empty(count, dtype=torch.uint8, device="cpu", pin_memory=True))
             else:
                 buffers.append(empty((count,), torch.uint8))
-            buffers[-1].numpy()[:] = memory[offset : offset + count]
+            # One thread cannot copy as fast as a GPU mixes.
+            threads = min(count // BYTES_PER_THREAD, MOST_THREADS) if pinned else 1
+            _copy(buffers[-1].numpy(), memory[offset : offset + count], threads)
         return layout.rebuild(buffers)
 
     def _memory(self, slot: int, size: int) -> np.ndarray:
@@ -65,6 +69,14 @@ class Mailbox:
             mapping = mmap.mmap(self._file, 2 * size + mmap.PAGESIZE, offset=slot * SLOT_BYTES)
             self._mapped[slot] = np.frombuffer(mapping, np.uint8)
         return self._mapped[slot]
+
+
+def _copy(target: np.ndarray, source: np.ndarray, threads: int) -> None:
+    if threads <= 1:
+        target[:] = source
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(np.copyto, np.array_split(target, threads), np.array_split(source, threads)))
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import onthefly_sim as ots
 from benchmarks.gpu import check_against_cpu, gpu_dataset
 from onthefly_sim.labels.formats import FORMATS
-from onthefly_sim.mix.mixer import mix
-from onthefly_sim.stream.bundle import Bundle
 from tests.stream.training import Interrupted, seen, train
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -31,10 +29,10 @@ class Calls(TorchDispatchMode):
 
 def trace(dataset, indices, calls):
     """Mix on the meta device, where reading a value back or mixing in a CPU tensor raises."""
-    bundle = dataset.collate([dataset.session(index) for index in indices], "cuda")._sound
-    packed = Bundle(bundle.layout, bundle.buffer.to("meta")).open()
+    batch = dataset.collate([dataset.session(index) for index in indices], "cuda")
+    batch = batch._map(lambda tensor: tensor.to("meta"))
     with calls:
-        return mix(packed, packed.source)
+        return batch._signals()
 
 
 def test_the_calls_do_not_grow_with_the_batch_or_its_turns_and_read_nothing_back(corpus):
@@ -51,7 +49,7 @@ def test_the_calls_do_not_grow_with_the_batch_or_its_turns_and_read_nothing_back
         signals = trace(gpu_dataset(corpus, ots.Config(duration=duration, **settings)), range(size), calls)
         assert signals["stems"].shape == (size, 4, duration * 16000)
         counts.append(len(calls.names))
-    # The first batch also uploads two constant tables.
+    # The first batch also uploads the noise and two constant tables.
     assert counts[1] == counts[2]
 
 
@@ -63,7 +61,12 @@ def test_fft_shapes_repeat_between_batches(corpus):
 
 
 @needs_gpu
-def test_cuda_agrees_with_the_cpu_in_deterministic_mode_under_autocast_without_a_sync(corpus):
+@pytest.mark.parametrize("triton", [True, False])
+def test_cuda_agrees_with_the_cpu_in_deterministic_mode_under_autocast_without_a_sync(
+    corpus, triton, monkeypatch
+):
+    if not triton:
+        monkeypatch.setattr("onthefly_sim.mix.fused.kernels_for", lambda device: None)
     assert check_against_cpu(corpus, torch.device("cuda")) < 1e-4
 
 
@@ -72,11 +75,12 @@ def test_the_gpu_check_itself_passes_on_the_cpu(corpus):
 
 
 @needs_gpu
+@pytest.mark.filterwarnings("ignore:another SessionLoader")
 @pytest.mark.parametrize("resident", [False, True])
 def test_workers_deliver_on_cuda(corpus, resident):
-    dataset = gpu_dataset(corpus, ots.Config(duration=10, noise={"prob": 1}), 24, resident)
+    dataset = gpu_dataset(corpus, ots.Config(duration=90, noise={"prob": 1}), 48, resident)
     for on_gpu, on_cpu in zip(
-        *(ots.SessionLoader(dataset, 4, 2, device) for device in ("cuda", "cpu")), strict=True
+        *(ots.SessionLoader(dataset, 16, 2, device) for device in ("cuda", "cpu")), strict=True
     ):
         assert on_gpu.audio.is_cuda
         assert torch.equal(on_gpu.targets.cpu(), on_cpu.targets)

@@ -1,4 +1,5 @@
 import io
+import shutil
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from scipy.signal import fftconvolve, firwin
 
 import onthefly_sim as ots
 from onthefly_sim.mix.codec import apply_mulaw
+from onthefly_sim.store.generated import generate_store
 from tests.mix import naive
 from tests.support import FEW_ROOMS, activity, decibels, render
 
@@ -153,10 +155,28 @@ def test_resident_audio_gives_the_same_mix_from_a_far_smaller_batch(corpus):
             resident=resident,
         )
         batch = dataset.collate([dataset.session(index) for index in range(4)], "cuda")
-        sizes.append(batch._sound.layout.size)
+        sizes.append(batch._packed.layout.size + sum(source.nbytes for source in batch._sound.values()))
         audio.append(batch.audio)
     assert torch.equal(*audio)
     assert sizes[1] < sizes[0] / 5
+
+
+def test_noise_too_large_to_stay_on_the_device_travels_and_sounds_the_same(corpus, monkeypatch):
+    _, expected = render(corpus, 3, "cuda", duration=5, noise={"prob": 1})
+    monkeypatch.setattr("onthefly_sim.stream.collate.RESIDENT_NOISE_BYTES", 1000)
+    dataset = ots.SessionDataset(corpus, ots.Config(duration=5, noise={"prob": 1}))
+    batch = dataset.collate([dataset.session(index) for index in range(3)], "cuda")
+    assert set(batch._sound) == {"speech", "noise"}
+    assert torch.equal(batch.audio, expected.audio)
+
+
+def test_a_resident_store_that_is_prepared_anew_is_loaded_anew(tmp_path):
+    for speakers in (4, 5):
+        shutil.rmtree(tmp_path / "store", ignore_errors=True)
+        corpus = ots.Corpus.open(generate_store(tmp_path / "store", speakers, 10 * speakers))
+        dataset = ots.SessionDataset(corpus, ots.Config(duration=8), resident=True)
+        found, expected = (dataset.collate([dataset.session(0)], device).audio for device in ("cuda", "cpu"))
+        torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
 
 
 def test_a_batch_that_is_kept_is_never_overwritten(corpus):

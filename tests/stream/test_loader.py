@@ -91,7 +91,7 @@ def test_packed_batches_cross_from_workers_and_mix_where_they_arrive(corpus, mon
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     packed = list(ots.SessionLoader(dataset, 3, 2, pin_memory=False))
     for one, other in zip(expected, packed, strict=True):
-        assert not isinstance(other._sound, dict)
+        assert other._packed
         torch.testing.assert_close(other.to("cpu").audio, one.audio, atol=1e-5, rtol=0)
 
 
