@@ -52,10 +52,10 @@ class PackedTape:
         return descriptor
 
     @property
-    def identity(self) -> tuple[Path, int, int]:
+    def identity(self) -> tuple[int, int]:
         """Differs for a store that was prepared anew in the same place."""
         status = os.fstat(self._file)
-        return self.path, status.st_ino, status.st_mtime_ns
+        return status.st_ino, status.st_mtime_ns
 
     @cached_property
     def samples(self) -> np.ndarray:

@@ -10,7 +10,8 @@ import torch
 
 from onthefly_sim.mix.codec import apply_mulaw
 from onthefly_sim.mix.memory import empty
-from onthefly_sim.mix.pack import ENERGY_BLOCK, Noises, Outputs, Packed, pack
+from onthefly_sim.mix.noises import ENERGY_BLOCK, Noises
+from onthefly_sim.mix.pack import Outputs, Packed, pack
 from onthefly_sim.plan.session import Session
 
 HIGHEST_PEAK = 0.99

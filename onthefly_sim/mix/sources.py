@@ -8,10 +8,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
-from onthefly_sim.base.errors import ConfigError
-from onthefly_sim.base.tape import LARGE_TAPE_BYTES, TAPE, Clips, PackedTape, Tape
+from onthefly_sim.base.tape import (
+    FADE_IN,
+    LARGE_TAPE_BYTES,
+    LENGTH,
+    SOURCE,
+    START,
+    TAPE,
+    Clips,
+    PackedTape,
+    Tape,
+)
 from onthefly_sim.mix.memory import bucket, empty
-from onthefly_sim.mix.placement import ROW
+from onthefly_sim.mix.placement import ROW, stretches
 
 
 class Excerpt:
@@ -91,29 +100,11 @@ def source_for(all_clips: Sequence[Clips], portable: bool, resident: Mapping[Tap
     return Excerpt()
 
 
-def resident_offsets(tapes: Sequence[Tape]) -> dict[Tape, int]:
-    """The place of each tape when they lie end to end on a device."""
-    offsets: dict[Tape, int] = {}
-    size = 0
-    for tape in dict.fromkeys(tapes):
-        if not isinstance(tape, PackedTape):
-            raise ConfigError("resident: an index-only store has no audio to load; prepare a packed one")
-        offsets[tape] = size
-        size += len(tape.samples)
-    return offsets
+def clip_stretches(clips: Clips, source: Source, before: np.ndarray | int, spans: np.ndarray) -> np.ndarray:
+    """The clips as stretches whose DST is their time in the session.
 
-
-_LOADED: dict[object, torch.Tensor] = {}
-
-
-def resident_samples(tapes: tuple[PackedTape, ...], device: torch.device) -> torch.Tensor:
-    """int16 on `device`: the tapes end to end, loaded once per process."""
-    key = device, *(tape.identity for tape in tapes)
-    if key not in _LOADED:
-        samples = torch.empty(sum(len(tape.samples) for tape in tapes), dtype=torch.int16, device=device)
-        for tape, target in zip(tapes, samples.split([len(tape.samples) for tape in tapes]), strict=True):
-            for first in range(0, len(target), 2**26):
-                part = torch.from_numpy(tape.samples[first : first + 2**26].copy())
-                target[first : first + 2**26].copy_(part, non_blocking=True)
-        _LOADED[key] = samples
-    return _LOADED[key]
+    For each, `source` gets `spans` samples of tape that begin `before` its start.
+    """
+    table = clips.table
+    starts = source.include(clips.tapes, table[:, TAPE], table[:, SOURCE] - before, spans) + before
+    return stretches(starts, table[:, START], table[:, LENGTH], table[:, FADE_IN:])

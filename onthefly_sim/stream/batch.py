@@ -9,11 +9,10 @@ from typing import Any
 
 import torch
 
-from onthefly_sim.base.tape import PackedTape
 from onthefly_sim.labels.targets import Targets
 from onthefly_sim.labels.transcript import Transcript
 from onthefly_sim.mix.mixer import mix
-from onthefly_sim.mix.sources import resident_samples
+from onthefly_sim.mix.residence import Residence
 from onthefly_sim.stream.bundle import Bundle
 from onthefly_sim.stream.layouts import DICTS, TUPLES
 
@@ -59,10 +58,10 @@ class Batch:
         settings: Targets,
         transcripts: list[Transcript] | None = None,
         packed: Bundle | None = None,
-        resident: tuple[PackedTape, ...] = (),
+        residence: Residence | None = None,
     ) -> None:
         """Made by `SessionDataset.collate`. `sound` is the mixed signals, or the sources of `packed`."""
-        self._labels, self._sound, self._packed, self._resident = labels, sound, packed, resident
+        self._labels, self._sound, self._packed, self._residence = labels, sound, packed, residence
         self.epoch, self.sample_rate = epoch, sample_rate
         self.settings, self.transcripts = settings, transcripts
 
@@ -134,8 +133,8 @@ class Batch:
     def _signals(self) -> dict[str, torch.Tensor]:
         if self._packed:
             sources = self._sound
-            if self._resident:
-                samples = resident_samples(self._resident, self._packed.buffer.device)
+            if self._residence and self._residence.offsets:
+                samples = self._residence.samples(self._packed.buffer.device)
                 sources = {"speech": samples, "noise": samples} | sources
             self._sound, self._packed = mix(self._packed.open(), sources), None
         return self._sound

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 import torch
 
 from onthefly_sim.base.errors import ConfigError
-from onthefly_sim.base.tape import PackedTape
 from onthefly_sim.labels.activity import ratios
 from onthefly_sim.mix.mixer import mix_on_cpu
 from onthefly_sim.mix.pack import Outputs, pack
-from onthefly_sim.mix.sources import resident_offsets
+from onthefly_sim.mix.residence import Residence
 from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.simulator import Simulator
 from onthefly_sim.stream.batch import Batch
@@ -35,7 +33,7 @@ class Collator:
             raise ConfigError("resident: real recordings are read from their files; turn resident off")
         noise = simulator.noise_tapes
         is_small = sum(tape.samples.nbytes for tape in noise) <= RESIDENT_NOISE_BYTES
-        self.resident = resident_offsets(simulator.tapes if resident else noise if is_small else ())
+        self.residence = Residence(simulator.tapes if resident else noise if is_small else ())
 
     def __call__(self, sessions: Sequence[Session], for_gpu: bool) -> Batch:
         labels, first = self._labels(sessions), sessions[0]
@@ -45,10 +43,9 @@ class Collator:
         if not for_gpu:
             return Batch(labels, mix_on_cpu(sessions, self.outputs), *about)
         packed, sources = pack(
-            sessions, self.outputs, max(session.length for session in sessions), True, self.resident
+            sessions, self.outputs, max(session.length for session in sessions), True, self.residence.offsets
         )
-        tapes = cast(tuple[PackedTape, ...], tuple(self.resident))
-        return Batch(labels, sources, *about, Bundle.of(packed), tapes)
+        return Batch(labels, sources, *about, Bundle.of(packed), self.residence)
 
     def _labels(self, sessions: Sequence[Session]) -> dict[str, torch.Tensor]:
         timelines, lengths = (

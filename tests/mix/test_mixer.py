@@ -1,4 +1,5 @@
 import io
+import pickle
 import shutil
 
 import numpy as np
@@ -170,13 +171,23 @@ def test_noise_too_large_to_stay_on_the_device_travels_and_sounds_the_same(corpu
     assert torch.equal(batch.audio, expected.audio)
 
 
-def test_a_resident_store_that_is_prepared_anew_is_loaded_anew(tmp_path):
-    for speakers in (4, 5):
+def test_a_resident_store_that_is_prepared_anew_is_never_mistaken_for_the_old_one(tmp_path):
+    def prepare(seed):
         shutil.rmtree(tmp_path / "store", ignore_errors=True)
-        corpus = ots.Corpus.open(generate_store(tmp_path / "store", speakers, 10 * speakers))
+        corpus = ots.Corpus.open(generate_store(tmp_path / "store", 4, 30, seed=seed))
         dataset = ots.SessionDataset(corpus, ots.Config(duration=8), resident=True)
-        found, expected = (dataset.collate([dataset.session(0)], device).audio for device in ("cuda", "cpu"))
-        torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
+        sessions = [dataset.session(0)]
+        return pickle.dumps(dataset.collate(sessions, "cuda")), dataset.collate(sessions, "cpu").audio
+
+    def check(sent, expected):
+        torch.testing.assert_close(pickle.loads(sent).audio, expected, atol=1e-5, rtol=0)
+
+    check(*(loaded := prepare(0)))
+    never_loaded = prepare(1)
+    check(*prepare(2))
+    check(*loaded)
+    with pytest.raises(ots.DataError, match="replaced while in use"):
+        check(*never_loaded)
 
 
 def test_a_batch_that_is_kept_is_never_overwritten(corpus):
