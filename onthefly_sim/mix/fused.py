@@ -15,9 +15,7 @@ def kernels_for(device: torch.device) -> ModuleType | None:
         return None
     try:
         kernels = import_module("onthefly_sim.mix.triton_kernels")
-        silence = torch.zeros(16, dtype=torch.float32, device=device)
-        table = torch.zeros(1, 9, dtype=torch.int64, device=device)
-        kernels.add_stretches(silence, silence, table, silence, table[0, :1], overwrite=True)
+        kernels.launch_each(device)
     except Exception as error:
         warnings.warn(f"mixing on the GPU is slower, because Triton does not run: {error}", stacklevel=2)
         return None

@@ -48,6 +48,15 @@ def filter_and_sum(
     return sums
 
 
+def launch_each(device: torch.device) -> None:
+    """Run both kernels on silence. Raises where they cannot be compiled or launched."""
+    silence = torch.zeros(16, dtype=torch.float32, device=device)
+    table = torch.zeros(1, 9, dtype=torch.int64, device=device)
+    add_stretches(silence, silence, table, silence, table[0, :1], overwrite=True)
+    spectra = torch.view_as_complex(silence.view(1, 8, 2))
+    filter_and_sum(spectra, spectra[None], table[0], table[0])
+
+
 @triton.jit(do_not_specialize=["source_size", "count"])
 def _add_stretches(
     out: tl.tensor,

@@ -27,6 +27,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_kernels_agree_with_the_cpu(corpus, case, monkeypatch):
     kernels = pytest.importorskip("onthefly_sim.mix.triton_kernels", reason="needs Triton")
+    kernels.launch_each(torch.device(DEVICE))
     monkeypatch.setattr(fused, "kernels_for", lambda device: kernels)
     config = ots.Config(**{"duration": 2.01, "speakers": 2} | CASES[case])
     dataset = gpu_dataset(corpus, config, channels=3 if case == "array" else 1)
