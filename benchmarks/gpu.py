@@ -86,9 +86,9 @@ def time_mixing(corpus: ots.Corpus, config: ots.Config, resident: bool) -> tuple
     return with_transfer, without
 
 
-def time_stream(corpus: ots.Corpus, config: ots.Config, resident: bool, workers: int, hours: float) -> float:
+def time_stream(corpus: ots.Corpus, resident: bool, workers: int, hours: float) -> float:
     """Seconds to deliver `hours` of fresh sessions on the GPU with their targets, worker start included."""
-    dataset = gpu_dataset(corpus, config, round(hours * 3600 / 90), resident)
+    dataset = gpu_dataset(corpus, TIMED, round(hours * 3600 / 90), resident)
     began = time.perf_counter()
     for _ in ots.SessionLoader(dataset, 32, workers, "cuda"):
         pass
@@ -107,7 +107,7 @@ def report_times(corpus: ots.Corpus, workers: int, hours: float) -> None:
 
     def stream(name: str, resident: bool) -> None:
         mixing(name, TIMED, resident)
-        seconds = time_stream(corpus, TIMED, resident, workers, hours)
+        seconds = time_stream(corpus, resident, workers, hours)
         print(f"{name}: {hours:g} h on {workers} workers in {seconds:.1f} s")
 
     stream("default", False)

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 import onthefly_sim as ots
-from benchmarks.speed import CLEAN, stream
-from benchmarks.yardsticks import rate
+from benchmarks.speed import CLEAN
+from benchmarks.yardsticks import rate, stream
 from onthefly_sim.store import layout
 from onthefly_sim.store.store import Store
 from onthefly_sim.store.writer import StoreWriter, Utterance

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 import onthefly_sim as ots
-from benchmarks.table import WET, batch_work
-from benchmarks.yardsticks import rate
+from benchmarks.table import WET
+from benchmarks.yardsticks import rate, stream
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "nothing more": {},
@@ -40,7 +40,9 @@ def time_option(store: Path, baseline: ots.Config, changes: dict[str, Any]) -> t
     """Times real time with the option, and its cost over the baseline's: medians of nine rounds."""
     torch.set_num_threads(1)
     corpus = ots.Corpus.open(store)
-    works = [batch_work(corpus, config, 8) for config in (baseline, baseline.replace(**changes))]
+    works = [stream(corpus, config, 8) for config in (baseline, baseline.replace(**changes))]
+    for work in works:
+        work(), work()
     without, with_it = np.array([[rate(work) for work in works] for _ in range(9)]).T
     return float(np.median(with_it)), float(np.median(without / with_it))
 

@@ -7,7 +7,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,18 +15,12 @@ import torch
 
 import onthefly_sim as ots
 from benchmarks import peers
-from benchmarks.yardsticks import fft_round_trip, flac_reader, rate
+from benchmarks.yardsticks import fft_round_trip, flac_reader, rate, stream
 from onthefly_sim.store import layout
 
 CLEAN = ots.Config.preset("ami", duration=peers.SECONDS, speakers=peers.SPEAKERS)
 WET = CLEAN.replace(reverb={"prob": 1}, noise={"prob": 1})
 ROUNDS = 9
-
-
-def stream(corpus: ots.Corpus, config: ots.Config, batch_size: int = 16) -> Callable[[], float]:
-    """Work that takes the next batch of fresh sessions from a loader: plan, pack, mix and targets."""
-    batches = iter(ots.SessionLoader(ots.SessionDataset(corpus, config), batch_size, device="cpu"))
-    return lambda: float(next(batches).lengths.sum()) / config.sample_rate
 
 
 def write_peer_inputs(corpus: ots.Corpus, folder: Path) -> None:

@@ -21,7 +21,7 @@ from typing import Any
 import torch
 
 import onthefly_sim as ots
-from benchmarks.yardsticks import fft_round_trip, rate
+from benchmarks.yardsticks import fft_round_trip, rate, stream
 from onthefly_sim.config.files import preset_names
 from onthefly_sim.labels.formats import FORMATS
 
@@ -47,24 +47,14 @@ def rows() -> dict[str, dict[str, tuple[ots.Config, int]]]:
     }
 
 
-def batch_work(corpus: ots.Corpus, config: ots.Config, batch_size: int) -> Callable[[], float]:
-    """A warmed-up function that makes the next fresh batch and returns its seconds of audio."""
-    batches = iter(ots.SessionLoader(ots.SessionDataset(corpus, config), batch_size, device="cpu"))
-
-    def work() -> float:
-        return float(next(batches).lengths.sum()) / config.sample_rate
-
-    work(), work()
-    return work
-
-
 def time_row(store: str, config: ots.Config, batch_size: int) -> tuple[float, float, float]:
     """Times real time, FFT yardsticks, and the peak megabytes beyond those of an idle dataset."""
     torch.set_num_threads(1)
     corpus, yardstick = ots.Corpus.open(store), fft_round_trip()
     ots.SessionDataset(corpus, config.replace(duration=5, crop=None))
     idle = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    work = batch_work(corpus, config, batch_size)
+    work = stream(corpus, config, batch_size)
+    work(), work()
     speed, fft = sorted((rate(work), rate(yardstick, 0.05)) for _ in range(5))[2]
     return speed, speed / fft, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - idle) / 1024
 

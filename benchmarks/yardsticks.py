@@ -1,8 +1,12 @@
-"""Two speeds that need no peer, in audio seconds per CPU second, to compare machines by."""
+"""Work to time in audio seconds per CPU second: ours, and two yardsticks to compare machines by."""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+import onthefly_sim as ots
 
 
 def rate(work: Callable[[], float], seconds: float = 0.3) -> float:
@@ -11,6 +15,12 @@ def rate(work: Callable[[], float], seconds: float = 0.3) -> float:
     while (spent := time.process_time() - began) < seconds or not audio:
         audio += work()
     return audio / spent
+
+
+def stream(corpus: ots.Corpus, config: ots.Config, batch_size: int = 16) -> Callable[[], float]:
+    """Work that takes the next batch of fresh sessions from a loader: plan, pack, mix and targets."""
+    batches = iter(ots.SessionLoader(ots.SessionDataset(corpus, config), batch_size, device="cpu"))
+    return lambda: float(next(batches).lengths.sum()) / config.sample_rate
 
 
 def flac_reader(folder: Path) -> Callable[[], float]:
