@@ -10,7 +10,7 @@ from pathlib import Path
 
 import onthefly_sim as ots
 from benchmarks.yardsticks import flac_reader, rate
-from onthefly_sim.export.audio import AudioFormat
+from onthefly_sim.io.audio_writer import AudioFormat
 from onthefly_sim.plan.simulator import Simulator
 
 SECONDS = 90

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import onthefly_sim as ots
-from onthefly_sim.base.tape import GUARD
+from onthefly_sim.io.audio_buffer import PADDING
 from onthefly_sim.store import layout
 from onthefly_sim.store.store import Store
 from onthefly_sim.store.writer import StoreWriter
@@ -27,7 +27,7 @@ WORDS, SPEAKERS = 10_000_000, 2400
 
 def write_index(small: Store, folder: Path, scale: int) -> None:
     copies, rows = -(-WORDS * scale // len(small.words)), len(small.utterances)
-    tape = int((small.utterances[:, layout.SAMPLES] + GUARD).sum())
+    buffer = int((small.utterances[:, layout.SAMPLES] + PADDING).sum())
     text = small.text(range(len(small.words)))
     folder.mkdir()
     with StoreWriter(folder, small.sample_rate) as writer:
@@ -35,7 +35,7 @@ def write_index(small: Store, folder: Path, scale: int) -> None:
         writer.begin_recording("generated")
         for copy in range(copies):
             table = small.utterances.copy()
-            table[:, layout.TAPE_START] += copy * tape
+            table[:, layout.BUFFER_START] += copy * buffer
             table[:, layout.FIRST_WORD] += copy * len(small.words)
             table[:, layout.SPEAKER] = (copy * rows + np.arange(rows)) * SPEAKERS * scale // (copies * rows)
             table[:, layout.RECORDING] = 0
@@ -43,7 +43,7 @@ def write_index(small: Store, folder: Path, scale: int) -> None:
             writer.append_strings("text", text)
             for name in ("words", "level", "background", "gain"):
                 writer.append(name, getattr(small, name))
-        os.truncate(layout.array_path(folder, "audio"), 2 * (GUARD + copies * tape))
+        os.truncate(layout.array_path(folder, "audio"), 2 * (PADDING + copies * buffer))
         writer.finish()
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import onthefly_sim as ots
 from benchmarks.exactness import misses
 from onthefly_sim.cli.main import main as command
-from onthefly_sim.ingest.rttm import read_rttm
+from onthefly_sim.io.rttm import read_rttm
 from onthefly_sim.plan.simulator import Simulator
 
 HEADER = "half seed   kB  plan ms  silence  overlap  mean miss  worst  pause  overlap  segment    AUC"

@@ -7,44 +7,44 @@ if TYPE_CHECKING:
     from onthefly_sim.base.errors import ConfigError as ConfigError
     from onthefly_sim.base.errors import DataError as DataError
     from onthefly_sim.config.config import Config as Config
-    from onthefly_sim.config.program import Blend as Blend
-    from onthefly_sim.config.program import Curriculum as Curriculum
+    from onthefly_sim.config.schedule import Blend as Blend
+    from onthefly_sim.config.schedule import Curriculum as Curriculum
     from onthefly_sim.corpus.corpus import Corpus as Corpus
+    from onthefly_sim.data.batch import Batch as Batch
+    from onthefly_sim.data.dataset import SessionDataset as SessionDataset
+    from onthefly_sim.data.dataset import SessionError as SessionError
+    from onthefly_sim.data.loader import SessionLoader as SessionLoader
     from onthefly_sim.export.run import export_sessions as export_sessions
     from onthefly_sim.fitting.fit import fit as fit
     from onthefly_sim.ingest.align.job import align as align
     from onthefly_sim.ingest.prepare import prepare as prepare
+    from onthefly_sim.integrations.lightning import SessionDataModule as SessionDataModule
+    from onthefly_sim.integrations.lightning import SessionMonitor as SessionMonitor
     from onthefly_sim.labels.transcript import Transcript as Transcript
     from onthefly_sim.plan.session import Session as Session
     from onthefly_sim.preview.save import save_preview as save_preview
     from onthefly_sim.real.recordings import Recordings as Recordings
-    from onthefly_sim.stream.batch import Batch as Batch
-    from onthefly_sim.stream.dataset import SessionDataset as SessionDataset
-    from onthefly_sim.stream.dataset import SessionError as SessionError
-    from onthefly_sim.stream.lightning import SessionDataModule as SessionDataModule
-    from onthefly_sim.stream.lightning import SessionMonitor as SessionMonitor
-    from onthefly_sim.stream.loader import SessionLoader as SessionLoader
     from onthefly_sim.turns.draft import Scene as Scene
     from onthefly_sim.turns.model import Turn as Turn
     from onthefly_sim.turns.model import TurnModel as TurnModel
 
 # Names load on first use, so that a worker or a command imports only what it needs.
 _HOMES = {
-    "Batch": "stream.batch",
-    "Blend": "config.program",
+    "Batch": "data.batch",
+    "Blend": "config.schedule",
     "Config": "config.config",
     "ConfigError": "base.errors",
     "Corpus": "corpus.corpus",
-    "Curriculum": "config.program",
+    "Curriculum": "config.schedule",
     "DataError": "base.errors",
     "Recordings": "real.recordings",
     "Scene": "turns.draft",
     "Session": "plan.session",
-    "SessionDataModule": "stream.lightning",
-    "SessionDataset": "stream.dataset",
-    "SessionError": "stream.dataset",
-    "SessionLoader": "stream.loader",
-    "SessionMonitor": "stream.lightning",
+    "SessionDataModule": "integrations.lightning",
+    "SessionDataset": "data.dataset",
+    "SessionError": "data.dataset",
+    "SessionLoader": "data.loader",
+    "SessionMonitor": "integrations.lightning",
     "Transcript": "labels.transcript",
     "Turn": "turns.model",
     "TurnModel": "turns.model",

@@ -19,8 +19,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import onthefly_sim as ots
-from onthefly_sim.base.cache import digest
 from onthefly_sim.config.files import read_yaml
+from onthefly_sim.io.cache import digest
 from recipes.common.cli import command_line, run
 
 RECIPES = ("vad", "diarization", "ts_asr")

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from scipy import fft
 
-from onthefly_sim.acoustics.noise_reel import Piece, write_pieces
-from onthefly_sim.acoustics.shelf import write_index
+from onthefly_sim.acoustics.noise_set import Piece, write_pieces
 from onthefly_sim.base.threads import map_on_threads
+from onthefly_sim.io.ragged import write_index
 
 _COLOURS = 24
 _SECONDS = 96

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from onthefly_sim.acoustics.audio_sources import AudioSource, Excerpt, report_left_out
-from onthefly_sim.acoustics.measured_response import MAX_SECONDS, Measured, measured_lead, prepare_response
+from onthefly_sim.acoustics.measured_rir import MAX_SECONDS, Measured, measured_lead, prepare_response
 from onthefly_sim.acoustics.room_settings import MAX_POSITIONS
-from onthefly_sim.acoustics.shelf import write_index, write_items
-from onthefly_sim.base.cache import digest
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.base.threads import map_on_threads
-from onthefly_sim.ingest.audio_files import decode_audio
+from onthefly_sim.io.audio import decode_audio
+from onthefly_sim.io.audio_sources import AudioSource, Excerpt, report_left_out
+from onthefly_sim.io.cache import digest
+from onthefly_sim.io.ragged import write_index, write_items
 
 Entry = tuple[str, str, Measured | None]
 """A response's name, the checksum of its source, and the response if it is usable."""

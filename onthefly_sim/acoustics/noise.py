@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from onthefly_sim.acoustics.audio_sources import AudioSource
 from onthefly_sim.acoustics.noise_bank import NoiseBank, NoiseDraw
-from onthefly_sim.acoustics.noise_reel import Reel
+from onthefly_sim.acoustics.noise_set import NoiseSet
 from onthefly_sim.acoustics.noise_settings import GENERATED, Events, Noise, source_weights
-from onthefly_sim.base.cache import cached_folder, digest
+from onthefly_sim.io.audio_sources import AudioSource
+from onthefly_sim.io.cache import cached_folder, digest
 
 __all__ = ["Events", "Noise", "NoiseBank", "NoiseDraw", "open_noise"]
 
 _VERSION = 2
-"""Raise it when the same source gives another tape, so that old tapes are not reused."""
+"""Raise it when the same source gives another buffer, so that old buffers are not reused."""
 
 
 def open_noise(noise: Noise, sample_rate: int) -> NoiseBank:
@@ -22,7 +22,9 @@ def open_noise(noise: Noise, sample_rate: int) -> NoiseBank:
     return NoiseBank(
         noise,
         tuple(
-            _generated_reel(sample_rate) if source == GENERATED else _recorded_reel(source, sample_rate)
+            _generated_noise_set(sample_rate)
+            if source == GENERATED
+            else _recorded_noise_set(source, sample_rate)
             for source in sources
         ),
         tuple(background.get(source, 0.0) for source in sources),
@@ -30,7 +32,7 @@ def open_noise(noise: Noise, sample_rate: int) -> NoiseBank:
     )
 
 
-def _recorded_reel(path: str, sample_rate: int) -> Reel:
+def _recorded_noise_set(path: str, sample_rate: int) -> NoiseSet:
     source = AudioSource.find(path, "noise.source")
 
     def build(folder: Path) -> None:
@@ -38,10 +40,10 @@ def _recorded_reel(path: str, sample_rate: int) -> Reel:
 
         build_recorded(folder, source, sample_rate)
 
-    return Reel(cached_folder("noise", [_VERSION, sample_rate, source.stamps()], build))
+    return NoiseSet(cached_folder("noise", [_VERSION, sample_rate, source.stamps()], build))
 
 
-def _generated_reel(sample_rate: int) -> Reel:
+def _generated_noise_set(sample_rate: int) -> NoiseSet:
     description = [_VERSION, sample_rate, GENERATED]
 
     def build(folder: Path) -> None:
@@ -49,4 +51,4 @@ def _generated_reel(sample_rate: int) -> Reel:
 
         build_generated(folder, sample_rate, fingerprint=digest(description))
 
-    return Reel(cached_folder("noise", description, build), loops=True)
+    return NoiseSet(cached_folder("noise", description, build), loops=True)

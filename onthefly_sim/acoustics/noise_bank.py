@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from onthefly_sim.acoustics.noise_reel import SPREAD_SECONDS, Reel
+from onthefly_sim.acoustics.noise_set import SPREAD_SECONDS, NoiseSet
 from onthefly_sim.acoustics.noise_settings import Events, Noise
-from onthefly_sim.base.cache import digest
-from onthefly_sim.base.tape import FADE_IN, FADE_OUT, LENGTH, SOURCE, START, TAPE, Clips, PackedTape
+from onthefly_sim.io.audio_buffer import BUFFER, FADE_IN, FADE_OUT, LENGTH, SOURCE, START, Clips, MappedBuffer
+from onthefly_sim.io.cache import digest
 
 BACKGROUND_RMS = 0.05
 """Of every recording after its gain, before the mixer scales the noise to the SNR."""
@@ -35,22 +35,26 @@ class NoiseDraw:
 
 @dataclass(frozen=True)
 class NoiseBank:
-    """The `reels` that `noise` names, with each one's weight as a background and as a source of events."""
+    """The sets that `noise` names, with the weight of each as a background and as a source of events."""
 
     noise: Noise
-    reels: tuple[Reel, ...]
+    noise_sets: tuple[NoiseSet, ...]
     background_weights: tuple[float, ...]
     event_weights: tuple[float, ...]
 
     @cached_property
-    def tapes(self) -> tuple[PackedTape, ...]:
-        return tuple(reel.tape for reel in self.reels)
+    def buffers(self) -> tuple[MappedBuffer, ...]:
+        return tuple(noise_set.buffer for noise_set in self.noise_sets)
 
     @property
     def fingerprint(self) -> str:
         """Names the recordings and their weights, wherever they are kept."""
         return digest(
-            [[reel.fingerprint for reel in self.reels], self.background_weights, self.event_weights]
+            [
+                [noise_set.fingerprint for noise_set in self.noise_sets],
+                self.background_weights,
+                self.event_weights,
+            ]
         )
 
     def draw(
@@ -71,21 +75,21 @@ class NoiseBank:
             event_table, event_gain = self._events(self.noise.events, event_rng, length, channels)
             table, gain = np.concatenate([table, event_table]), np.concatenate([gain, event_gain])
         low, high = self.noise.snr_db
-        clips = Clips(self.tapes, table.reshape(-1, 6), (BACKGROUND_RMS * gain).repeat(channels))
+        clips = Clips(self.buffers, table.reshape(-1, 6), (BACKGROUND_RMS * gain).repeat(channels))
         channel = np.arange(len(clips.gain)) % channels
         return NoiseDraw(low + snr * (high - low), clips, channel, where < self.noise.in_room)
 
     def _background(
-        self, reel: int, draws: list[float], length: int, channels: int
+        self, noise_set: int, draws: list[float], length: int, channels: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """A table [stretches, channels, 6] and gains [stretches]."""
-        rate = self.tapes[0].sample_rate
+        rate = self.buffers[0].sample_rate
         fade = int(self.noise.crossfade * rate)
-        sources, lengths, gain = self.reels[reel].chain(draws, length, fade)
+        sources, lengths, gain = self.noise_sets[noise_set].chain(draws, length, fade)
         # Each microphone reads a frame or so ahead of the last: the same scene, with no fixed phase.
         lag = int(min(_MICROPHONE_LAG_SECONDS, SPREAD_SECONDS / channels) * rate)
         table = np.zeros((len(sources), channels, 6), np.int64)
-        table[..., TAPE] = reel
+        table[..., BUFFER] = noise_set
         table[..., SOURCE] = sources[:, None] + lag * np.arange(channels)
         table[1:, :, START] = (lengths[:-1] - fade).cumsum()[:, None]
         table[..., LENGTH] = lengths[:, None]
@@ -96,19 +100,21 @@ class NoiseBank:
         self, events: Events, rng: np.random.Generator, length: int, channels: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `_background`."""
-        rate = self.tapes[0].sample_rate
+        rate = self.buffers[0].sample_rate
         count = rng.poisson(events.per_minute / 60 * length / rate)
         draws = rng.random((6, count))
         which, duration, level, when = draws[:4]
-        reels = self._event_edges.searchsorted(which, "right")
+        noise_sets = self._event_edges.searchsorted(which, "right")
         lengths = np.minimum(_between(events.duration, duration) * rate, length).astype(np.int64)
         sources, gain = np.empty(count, np.int64), 10 ** (_between(events.level_db, level) / 20)
-        for reel in set(reels.tolist()):
-            own = reels == reel
-            sources[own], lengths[own], evening = self.reels[reel].excerpts(draws[4:, own], lengths[own])
+        for noise_set in set(noise_sets.tolist()):
+            own = noise_sets == noise_set
+            sources[own], lengths[own], evening = self.noise_sets[noise_set].excerpts(
+                draws[4:, own], lengths[own]
+            )
             gain[own] *= evening
         table = np.empty((count, channels, 6), np.int64)
-        table[..., TAPE] = reels[:, None]
+        table[..., BUFFER] = noise_sets[:, None]
         table[..., SOURCE] = sources[:, None]
         table[..., START] = (when * (length - lengths + 1))[:, None]
         table[..., LENGTH] = lengths[:, None]
@@ -129,7 +135,7 @@ class NoiseBank:
         return _edges(self.event_weights)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.noise, self.reels, self.background_weights, self.event_weights)
+        return type(self), (self.noise, self.noise_sets, self.background_weights, self.event_weights)
 
 
 def _edges(weights: tuple[float, ...]) -> np.ndarray:

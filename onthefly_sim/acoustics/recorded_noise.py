@@ -1,4 +1,4 @@
-"""Decodes recorded noise to a tape, without its digital silence and DC."""
+"""Decodes recorded noise to a buffer, without its digital silence and DC."""
 
 import hashlib
 from collections.abc import Iterator
@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from onthefly_sim.acoustics.audio_sources import AudioSource, Excerpt, report_left_out
-from onthefly_sim.acoustics.noise_reel import Piece, write_pieces
-from onthefly_sim.acoustics.shelf import write_index
-from onthefly_sim.base.cache import digest
+from onthefly_sim.acoustics.noise_set import Piece, write_pieces
 from onthefly_sim.base.errors import DataError
-from onthefly_sim.base.tape import FULL_SCALE
 from onthefly_sim.base.threads import map_on_threads
-from onthefly_sim.ingest.audio_files import decode_audio
+from onthefly_sim.io.audio import decode_audio
+from onthefly_sim.io.audio_buffer import FULL_SCALE
+from onthefly_sim.io.audio_sources import AudioSource, Excerpt, report_left_out
+from onthefly_sim.io.cache import digest
+from onthefly_sim.io.ragged import write_index
 
 _LONGEST_PIECE_SECONDS = 120
 _SILENCE_SECONDS = 0.005

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from onthefly_sim.acoustics.audio_sources import AudioSource
-from onthefly_sim.acoustics.measured_response import prepare_response
+from onthefly_sim.acoustics.measured_rir import prepare_response
 from onthefly_sim.acoustics.measured_rooms import build_measured, checksum, decode_responses
 from onthefly_sim.acoustics.microphones import Microphones
 from onthefly_sim.acoustics.room_bank import Geometry, Room, RoomBank
 from onthefly_sim.acoustics.room_settings import MAX_POSITIONS, Reverb
-from onthefly_sim.base.cache import cached_folder, digest
 from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.base.settings import choices
+from onthefly_sim.io.audio_sources import AudioSource
+from onthefly_sim.io.cache import cached_folder, digest
 
 __all__ = ["Geometry", "Microphones", "Reverb", "Room", "RoomBank", "bank_from_arrays", "open_rooms"]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onthefly_sim.acoustics.room_settings import MAX_POSITIONS
-from onthefly_sim.acoustics.shelf import Shelf
+from onthefly_sim.io.ragged import RaggedArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +98,12 @@ class RoomBank:
     spots: int = 1
 
     @cached_property
-    def _shelf(self) -> Shelf:
-        return Shelf.open(self.folder, "<f4")
+    def _arrays(self) -> RaggedArray:
+        return RaggedArray.open(self.folder, "<f4")
 
     @property
     def index(self) -> dict[str, np.ndarray]:
-        return self._shelf.index
+        return self._arrays.index
 
     @property
     def fingerprint(self) -> str:
@@ -170,7 +170,7 @@ class RoomBank:
         taps = self.index["taps"][members, part].tolist()
         out = np.zeros((len(members), self.channels, max(taps)), np.float32)
         for row, member, count in zip(out, members.tolist(), taps, strict=True):
-            row[:, :count] = self._shelf.item(2 * member + part).reshape(self.channels, count)
+            row[:, :count] = self._arrays.item(2 * member + part).reshape(self.channels, count)
         return out
 
     def __reduce__(self) -> tuple[Any, ...]:

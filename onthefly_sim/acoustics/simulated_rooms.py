@@ -13,11 +13,11 @@ import pyroomacoustics
 from scipy import fft, signal, special
 
 from onthefly_sim.acoustics.microphones import Microphones
-from onthefly_sim.acoustics.placement import Layout, draw_layout
-from onthefly_sim.acoustics.responses import LEAD_SECONDS, TRIM_DB, finish, speech_gain
+from onthefly_sim.acoustics.rir import LEAD_SECONDS, TRIM_DB, finish, speech_gain
+from onthefly_sim.acoustics.room_geometry import Layout, draw_layout
 from onthefly_sim.acoustics.room_settings import SPEED_OF_SOUND, Reverb, shortest_rt60
-from onthefly_sim.acoustics.shelf import write_index, write_items
 from onthefly_sim.base.threads import map_on_threads
+from onthefly_sim.io.ragged import write_index, write_items
 
 _IMAGE_ORDER = 5
 _HANDOVER_SECONDS = (0.003, 0.04)

@@ -1,1 +1,1 @@
-"""What every stage shares: errors, settings, the cache, and audio on tapes."""
+"""What every stage shares: errors, settings, randomness and threads."""

@@ -10,8 +10,8 @@ from onthefly_sim.cli.options import (
     config_from,
     corpus_from,
 )
-from onthefly_sim.export.audio import AudioFormat
 from onthefly_sim.export.run import export_sessions
+from onthefly_sim.io.audio_writer import AudioFormat
 from onthefly_sim.plan.simulator import Simulator
 
 

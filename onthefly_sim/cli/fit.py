@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
-from onthefly_sim.base.cache import digest
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.config.files import write_yaml
 from onthefly_sim.fitting.fit import FITTED_KEYS, Model, fit_conversations
 from onthefly_sim.fitting.labels import read_conversations
 from onthefly_sim.fitting.stats import comparison
+from onthefly_sim.io.cache import digest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from onthefly_sim.base.cache import digest
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.corpus.passage import gather_passage
 from onthefly_sim.corpus.selection import Selection
+from onthefly_sim.io.cache import digest
 from onthefly_sim.store.store import Store
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numba import njit
 
-from onthefly_sim.store.layout import FIRST_WORD, SAMPLES, TAPE_START, WORDS
+from onthefly_sim.store.layout import BUFFER_START, FIRST_WORD, SAMPLES, WORDS
 
-# Columns of a passage. Start and end are samples on the store's tape. The rooms count word-free
+# Columns of a passage. Start and end are samples on the store's buffer. The rooms count word-free
 # samples up to the neighbouring word or the utterance's edge. The last two are rows in the store.
 WORD_START, WORD_END, ROOM_BEFORE, ROOM_AFTER, UTTERANCE, WORD_ID = range(6)
 
@@ -37,7 +37,7 @@ def gather_passage(
     filled = 0
     while filled < len(passage):
         row = order[slot]
-        origin, first_word = utterances[row, TAPE_START], utterances[row, FIRST_WORD]
+        origin, first_word = utterances[row, BUFFER_START], utterances[row, FIRST_WORD]
         last_word = first_word + utterances[row, WORDS] - 1
         for word in range(first_word + skip, min(last_word + 1, first_word + skip + len(passage) - filled)):
             start, end = words[word, 0], words[word, 1]

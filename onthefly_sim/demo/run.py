@@ -15,9 +15,9 @@ from onthefly_sim.base.errors import DataError
 from onthefly_sim.config.config import Config
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.demo import VOICES
-from onthefly_sim.export.audio import write_audio
 from onthefly_sim.export.text import rttm
 from onthefly_sim.ingest.prepare import prepare
+from onthefly_sim.io.audio_writer import write_audio
 from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.simulator import Simulator, whole_number
 from onthefly_sim.preview.page import page
@@ -56,7 +56,7 @@ def _train(corpus: Corpus, steps: int) -> float:
     import torch
 
     from onthefly_sim.demo.vad import TARGETS, TinyVad
-    from onthefly_sim.stream.lightning import SessionDataModule
+    from onthefly_sim.integrations.lightning import SessionDataModule
 
     settings = {"duration": SECONDS, "speakers": [1, 3], "silence": {"mean": 0.4, "var": 0.01}}
     config = Config.from_dict(settings | {"noise": {"prob": 0.8, "snr_db": [0, 20]}, "targets": TARGETS})

@@ -6,7 +6,7 @@ import pytorch_lightning as pl
 import torch
 from torch import nn
 
-from onthefly_sim.stream.batch import Batch
+from onthefly_sim.data.batch import Batch
 
 HOP, WINDOW, BANDS = 320, 512, 32
 TARGETS = {"frame_shift": 0.02, "frame_length": 0.032, "frame_count": "whole"}

@@ -18,15 +18,15 @@ from onthefly_sim.base.cores import usable_cores
 from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.base.settings import convert, plain
 from onthefly_sim.config.files import write_yaml
-from onthefly_sim.config.program import Blend, Curriculum
-from onthefly_sim.export.audio import FLAC_MOST_CHANNELS, AudioFormat
+from onthefly_sim.config.schedule import Blend, Curriculum
 from onthefly_sim.export.folder import open_folder
 from onthefly_sim.export.pool import finish_all
 from onthefly_sim.export.writer import Writer
+from onthefly_sim.io.audio_writer import FLAC_MOST_CHANNELS, AudioFormat
 from onthefly_sim.plan.simulator import VALIDATION_EPOCH, Simulator, whole_number
 
 if TYPE_CHECKING:
-    from onthefly_sim.stream.dataset import SessionDataset
+    from onthefly_sim.data.dataset import SessionDataset
 
 
 class Exported(NamedTuple):
@@ -77,7 +77,7 @@ def export_sessions(
         "config_fingerprint": fingerprints["config"],
     }
     notes = {"stores": [str(store.path) for store in simulator.corpus.stores] if simulator.corpus else []}
-    path, config = Path(out).expanduser().resolve(), _described(simulator.program)
+    path, config = Path(out).expanduser().resolve(), _described(simulator.schedule)
     try:
         with open_folder(path, identity, notes, lambda file: write_yaml(config, file)) as folder:
             writer = Writer(simulator, folder, epoch, prefix, audio_format)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from typing import Any
 
-from onthefly_sim.export.audio import mix_session, write_audio
+from onthefly_sim.io.audio_writer import mix_session, write_audio
 from onthefly_sim.labels.transcript import Transcript
 from onthefly_sim.plan.session import Session
 

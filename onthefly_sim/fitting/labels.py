@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onthefly_sim.acoustics.audio_sources import report_left_out
 from onthefly_sim.base.errors import DataError
-from onthefly_sim.ingest.rttm import Segment, merge_own_overlaps, read_rttm, read_uem
+from onthefly_sim.io.audio_sources import report_left_out
+from onthefly_sim.io.rttm import Segment, merge_own_overlaps, read_rttm, read_uem
 
 PathLike = str | os.PathLike[str]
 Labels = PathLike | Iterable[Any]

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onthefly_sim.ingest.audio_files import AUDIO_ENDINGS
 from onthefly_sim.ingest.report import Reason, Unusable
 from onthefly_sim.ingest.sources import files_of, identify
 from onthefly_sim.ingest.transcript import Transcript
+from onthefly_sim.io.audio import AUDIO_ENDINGS
 
 _SEPARATORS = re.compile(r"[\s/\\_-]+")
 _FOLDERS_IN_KEYS = 3

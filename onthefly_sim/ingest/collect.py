@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from onthefly_sim.base.errors import DataError
-from onthefly_sim.ingest.audio_files import AUDIO_ENDINGS
 from onthefly_sim.ingest.catalog import Catalog
 from onthefly_sim.ingest.readers.formats import MANIFEST_ENDINGS, READERS, read_alignments
 from onthefly_sim.ingest.readers.lhotse_manifests import read_lhotse
 from onthefly_sim.ingest.report import LeftOut, Reason, Report, Unusable
 from onthefly_sim.ingest.sources import with_absolute_paths
-from onthefly_sim.ingest.text_files import walk_files
 from onthefly_sim.ingest.transcript import Transcript
+from onthefly_sim.io.audio import AUDIO_ENDINGS
+from onthefly_sim.io.text import walk_files
 from onthefly_sim.store.layout import HEADER
 
 

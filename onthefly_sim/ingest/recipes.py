@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from onthefly_sim.base.cache import cache_root
 from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.io.cache import cache_root
 
 PREFIX = "lhotse:"
 # The published word alignments do not cover lhotse's default, Mini LibriSpeech, under its own names.

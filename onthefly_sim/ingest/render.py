@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from onthefly_sim.base.tape import FULL_SCALE
 from onthefly_sim.ingest import measure
 from onthefly_sim.ingest.catalog import Recording
 from onthefly_sim.ingest.report import LeftOut, Reason, Unusable
 from onthefly_sim.ingest.segmenter import Label, Piece, segment
 from onthefly_sim.ingest.sources import describe, locate, opened
 from onthefly_sim.ingest.transcript import UNTIMED, Transcript, label_kind
+from onthefly_sim.io.audio_buffer import FULL_SCALE
 from onthefly_sim.store.hum import hum_power, remove_hum
 from onthefly_sim.store.source_audio import file_marks, quantise, read_frames
 from onthefly_sim.store.writer import Utterance

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from onthefly_sim.base.errors import with_torchaudio_remedy
-from onthefly_sim.ingest.audio_files import AUDIO_ENDINGS
 from onthefly_sim.ingest.report import Reason, Unusable
+from onthefly_sim.io.audio import AUDIO_ENDINGS
 from onthefly_sim.store.source_audio import open_audio
 
 

@@ -13,8 +13,8 @@ from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.report import Reason, Unusable
 from onthefly_sim.ingest.sources import files_of
-from onthefly_sim.ingest.text_files import content_lines
 from onthefly_sim.ingest.transcript import UNTIMED, Transcript
+from onthefly_sim.io.text import content_lines
 
 _LAYOUTS = {"folder": "their folder", "top-folder": "their top folder", "file": "their file name"}
 _CHOICES = (

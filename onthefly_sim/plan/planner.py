@@ -11,10 +11,10 @@ from onthefly_sim.acoustics.reverb import open_rooms
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Dimension, Key, Purpose, pick
 from onthefly_sim.base.settings import Range
-from onthefly_sim.base.tape import LENGTH, TAPE, Clips
 from onthefly_sim.config.config import Config
 from onthefly_sim.corpus.corpus import Corpus
-from onthefly_sim.plan.floor import draw_floor, room_tone
+from onthefly_sim.io.audio_buffer import BUFFER, LENGTH, Clips
+from onthefly_sim.plan.noise_floor import draw_floor, room_tone
 from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.speech import CLIP_TURN, CLIP_UTTERANCE, Speech, cut_clips, period
 from onthefly_sim.store.layout import BACKGROUND_EDGES_HZ
@@ -114,7 +114,7 @@ class Planner:
             sample_rate=rate,
             speakers=tuple(names[speaker] for speaker in speech.speakers.tolist()),
             speech=speech,
-            clips=Clips([store.tape for store in stores], speech.clips[:, :CLIP_TURN], gain),
+            clips=Clips([store.buffer for store in stores], speech.clips[:, :CLIP_TURN], gain),
             stores=stores,
             target_silence=scene.silence,
             target_overlap=scene.overlap,
@@ -146,13 +146,14 @@ class Planner:
         for _ in range(CASTINGS):
             speakers = corpus.draw_speakers(cast_rng, scene.speakers)
             places = zip(speakers.tolist(), cast_rng.random(scene.speakers).tolist(), strict=True)
-            tapes, passages = zip(
+            buffers, passages = zip(
                 *(corpus.passage(*place, words_needed(scene)) for place in places), strict=True
             )
-            tape_rates = [
-                corpus.stores[tape].sample_rate * speed for tape, speed in zip(tapes, speeds, strict=True)
+            buffer_rates = [
+                corpus.stores[buffer].sample_rate * speed
+                for buffer, speed in zip(buffers, speeds, strict=True)
             ]
-            steps = np.array([round(period(rate) * tape_rate / rate) for tape_rate in tape_rates])
+            steps = np.array([round(period(rate) * buffer_rate / rate) for buffer_rate in buffer_rates])
             source_words = np.concatenate(passages)
             script = write_script(
                 source_words, [len(words) for words in passages], period(rate) / steps, scene
@@ -173,7 +174,7 @@ class Planner:
             source_words,
             turns,
             starts,
-            np.array(tapes),
+            np.array(buffers),
             steps,
             period(rate),
             scene.length,
@@ -194,7 +195,7 @@ class Planner:
         source_level = np.empty(len(clips))
         background = np.empty((len(clips), len(BACKGROUND_EDGES_HZ) - 1))
         for number, store in enumerate(self.corpus.stores):
-            rows = np.flatnonzero(clips[:, TAPE] == number)
+            rows = np.flatnonzero(clips[:, BUFFER] == number)
             utterances = clips[rows, CLIP_UTTERANCE]
             source_level[rows], background[rows] = store.level[utterances], store.background[utterances]
         if config.levels:

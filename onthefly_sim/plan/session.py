@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from onthefly_sim.base.tape import Clips
 from onthefly_sim.config.channel import Channel
+from onthefly_sim.io.audio_buffer import Clips
 from onthefly_sim.labels.activity import ratios
 from onthefly_sim.labels.transcript import Transcript, Utterance, Word
-from onthefly_sim.plan.floor import Floor
+from onthefly_sim.plan.noise_floor import Floor
 from onthefly_sim.plan.speech import CLIP_TURN, Speech
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ class Session:
 
     def load_audio(self) -> np.ndarray:
         """Mix the session now: float32 [samples], or [channels, samples] for an array."""
-        from onthefly_sim.export.audio import mix_session
+        from onthefly_sim.io.audio_writer import mix_session
 
         return mix_session(self)["audio"]
 

@@ -1,4 +1,4 @@
-"""A session as a pure function of (seed, epoch, index), over any program of configs and real recordings."""
+"""A session as a pure function of (seed, epoch, index), over any schedule of configs and real recordings."""
 
 from __future__ import annotations
 
@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from onthefly_sim.base.cache import digest
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Dimension, Key, Purpose
 from onthefly_sim.base.settings import choices
-from onthefly_sim.base.tape import PackedTape, Tape
 from onthefly_sim.config.config import Config
-from onthefly_sim.config.program import (
+from onthefly_sim.config.schedule import (
     Choice,
     Curriculum,
     Position,
-    Program,
-    as_program,
+    Schedule,
+    as_schedule,
     choose,
     configs_in,
     walk,
 )
 from onthefly_sim.corpus.corpus import Corpus
+from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
+from onthefly_sim.io.cache import digest
 from onthefly_sim.plan.planner import Goals, Planner
 from onthefly_sim.plan.session import Session
 from onthefly_sim.plan.speech import Speech, period
@@ -47,19 +47,19 @@ class Simulator:
     def __init__(
         self,
         corpus: Corpus | None,
-        config: Program,
+        config: Schedule,
         seed: int = 0,
         sessions_per_epoch: int | None = None,
         real: Recordings | None = None,
     ) -> None:
         if not isinstance(corpus, Corpus) and (corpus is not None or real is None):
             raise ConfigError(f"expected a Corpus, got {corpus!r}; use Corpus.open(store)")
-        self.corpus, self.program, self.real = corpus, as_program(config), real
+        self.corpus, self.schedule, self.real = corpus, as_schedule(config), real
         self.seed = whole_number("seed", seed, 0)
         self.sessions_per_epoch = sessions_per_epoch
         if sessions_per_epoch is not None:
             self.sessions_per_epoch = whole_number("sessions_per_epoch", sessions_per_epoch, 1)
-        self.configs = configs_in(self.program)
+        self.configs = configs_in(self.schedule)
         self.config = self.configs[0]
         self.width = max(config.width for config in self.configs)
         self.planners = {config: Planner(corpus, config) for config in self.configs} if corpus else {}
@@ -90,7 +90,7 @@ class Simulator:
 
     @property
     def counts_steps(self) -> bool:
-        return any(isinstance(part, Curriculum) and part.sessions_per_step for part in walk(self.program))
+        return any(isinstance(part, Curriculum) and part.sessions_per_step for part in walk(self.schedule))
 
     @property
     def speakers(self) -> list[str]:
@@ -98,21 +98,21 @@ class Simulator:
         return [*(self.corpus.speakers if self.corpus else ()), *(self.real.speakers if self.real else ())]
 
     @property
-    def noise_tapes(self) -> list[PackedTape]:
+    def noise_buffers(self) -> list[MappedBuffer]:
         banks = [planner.noise for planner in self.planners.values() if planner.noise]
-        return list(dict.fromkeys(tape for bank in banks for tape in bank.tapes))
+        return list(dict.fromkeys(buffer for bank in banks for buffer in bank.buffers))
 
     @property
-    def tapes(self) -> list[Tape]:
+    def buffers(self) -> list[AudioBuffer]:
         """The audio that simulated sessions play."""
-        return [*(store.tape for store in (self.corpus.stores if self.corpus else ())), *self.noise_tapes]
+        return [*(store.buffer for store in (self.corpus.stores if self.corpus else ())), *self.noise_buffers]
 
     def fingerprints(self) -> dict[str, str]:
         """What decides the sessions, by content and not by location."""
         banks = [[bank and bank.fingerprint for bank in (p.rooms, p.noise)] for p in self.planners.values()]
         return {
             "corpus": digest([source and source.fingerprint for source in (self.corpus, self.real)]),
-            "config": digest([choices(self.program), banks]),
+            "config": digest([choices(self.schedule), banks]),
             "seed": str(self.seed),
         }
 
@@ -127,8 +127,8 @@ class Simulator:
         return self._crop_real(key, goals.crop or goals.duration)
 
     def _choose(self, key: Key) -> Choice:
-        if isinstance(self.program, Config):
-            return Choice(self.program)
+        if isinstance(self.schedule, Config):
+            return Choice(self.schedule)
         position = Position(key.epoch, key.epoch * (self.sessions_per_epoch or 0) + key.index)
         if key.epoch == VALIDATION_EPOCH:
             position = Position(math.inf, math.inf)
@@ -136,7 +136,7 @@ class Simulator:
             raise ConfigError(
                 "a curriculum by step cannot count across endless epochs; set sessions_per_epoch"
             )
-        return choose(self.program, position, key.stream(Purpose.BLEND))
+        return choose(self.schedule, position, key.stream(Purpose.BLEND))
 
     def _crop_real(self, key: Key, seconds: float) -> Session:
         assert self.real is not None

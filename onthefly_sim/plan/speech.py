@@ -1,4 +1,4 @@
-"""The speech of a session: turns with their words and the stretches of tape that play them."""
+"""The speech of a session: turns with their words and the stretches of buffer that play them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numba import njit
 
-from onthefly_sim.base.tape import FADE_IN, FADE_OUT, LENGTH, SOURCE, START, TAPE
 from onthefly_sim.corpus.passage import ROOM_AFTER, ROOM_BEFORE, UTTERANCE, WORD_ID, WORD_START
+from onthefly_sim.io.audio_buffer import BUFFER, FADE_IN, FADE_OUT, LENGTH, SOURCE, START
 from onthefly_sim.turns import draft
 from onthefly_sim.turns.script import DURATION, IS_JOIN, PAUSE, ROW, Script, extent
 
@@ -18,7 +18,7 @@ CLIP_TURN, CLIP_UTTERANCE, CLIP_STEP = range(6, 9)
 
 
 def period(sample_rate: int) -> int:
-    """Session samples in which a clip advances by a whole number of tape samples: its step."""
+    """Session samples in which a clip advances by a whole number of buffer samples: its step."""
     return sample_rate // math.gcd(sample_rate, 50)
 
 
@@ -74,7 +74,7 @@ def cut_clips(
     passages: np.ndarray,
     turns: np.ndarray,
     starts: np.ndarray,
-    tapes: np.ndarray,
+    buffers: np.ndarray,
     steps: np.ndarray,
     period: int,
     length: int,
@@ -83,7 +83,7 @@ def cut_clips(
 ) -> int:
     """Fill the tables of `Speech`, one row of each per word at most, and return the number of clips.
 
-    `tapes` and `steps` are per speaker. A clip reaches into the real pause beside it and fades
+    `buffers` and `steps` are per speaker. A clip reaches into the real pause beside it and fades
     there, crossing with its neighbour at a join. Where a word abuts, it fades inside its own word.
     """
     unit = script.unit
@@ -98,7 +98,7 @@ def cut_clips(
             source, clip = passages[words[word, ROW]], clips_out[cut]
             if word == first or words[word - 1, IS_JOIN]:
                 margin = min(reach, source[ROOM_BEFORE] * period // step // 2, now)
-                clip[TAPE], clip[SOURCE] = tapes[speaker], source[WORD_START] - margin * step // period
+                clip[BUFFER], clip[SOURCE] = buffers[speaker], source[WORD_START] - margin * step // period
                 clip[START], clip[FADE_IN] = now - margin, min(max(margin, unit // 2), unit)
                 clip[CLIP_TURN], clip[CLIP_UTTERANCE], clip[CLIP_STEP] = turn, source[UTTERANCE], step
             words_out[said, 0], words_out[said, 1] = turn, now

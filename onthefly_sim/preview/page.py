@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from onthefly_sim.export.audio import write_audio
+from onthefly_sim.io.audio_writer import write_audio
 from onthefly_sim.labels.transcript import Transcript, Utterance
 from onthefly_sim.plan.session import Session
 from onthefly_sim.preview.view import (

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onthefly_sim.acoustics.audio_sources import Excerpt, read_cuts, report_left_out
 from onthefly_sim.base.errors import DataError
-from onthefly_sim.ingest.audio_files import find_audio_files
-from onthefly_sim.ingest.rttm import Segment, merge_own_overlaps, read_rttm, read_uem
+from onthefly_sim.io.audio import find_audio_files
+from onthefly_sim.io.audio_sources import Excerpt, read_cuts, report_left_out
+from onthefly_sim.io.rttm import Segment, merge_own_overlaps, read_rttm, read_uem
 
 PathLike = str | os.PathLike[str]
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from onthefly_sim.acoustics.audio_sources import Excerpt, file_stamp
-from onthefly_sim.acoustics.shelf import write_index, write_items
-from onthefly_sim.base.cache import cached_folder, digest
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.base.threads import map_on_threads
-from onthefly_sim.ingest.audio_files import decode_audio
+from onthefly_sim.io.audio import decode_audio
+from onthefly_sim.io.audio_sources import Excerpt, file_stamp
+from onthefly_sim.io.cache import cached_folder, digest
+from onthefly_sim.io.ragged import write_index, write_items
 from onthefly_sim.real.annotations import Annotated
-from onthefly_sim.real.recording_tape import describe, full_scale
+from onthefly_sim.real.recording_buffer import describe, full_scale
 
 _VERSION = 1
 _SHORTEST_REGION_SECONDS = 0.01

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from onthefly_sim.acoustics.shelf import Shelf
 from onthefly_sim.base.errors import DataError
-from onthefly_sim.base.tape import GUARD, Clips
+from onthefly_sim.io.audio_buffer import PADDING, Clips
+from onthefly_sim.io.ragged import RaggedArray
 from onthefly_sim.real.annotations import PathLike, annotated_cuts, annotated_files
 from onthefly_sim.real.index import index_folder
-from onthefly_sim.real.recording_tape import RecordingTape
+from onthefly_sim.real.recording_buffer import RecordingBuffer
 
 _REDRAWS = 8
 """Tries for a crop of full length, before the longest shortened one is taken."""
@@ -71,23 +71,23 @@ class Recordings:
         return cls(index_folder(annotated_files(audio_folder, rttm, uem), str(rttm)))
 
     @cached_property
-    def _shelf(self) -> Shelf:
-        return Shelf.open(self.folder, "u1")
+    def _arrays(self) -> RaggedArray:
+        return RaggedArray.open(self.folder, "u1")
 
     @property
     def fingerprint(self) -> str:
         """Names the labels and a sample of the audio, wherever they are kept."""
-        return str(self._shelf.index["fingerprint"])
+        return str(self._arrays.index["fingerprint"])
 
     @cached_property
     def speakers(self) -> list[str]:
         """Names as labelled. One name in two recordings is one entry."""
-        return self._shelf.index["speakers"].tolist()
+        return self._arrays.index["speakers"].tolist()
 
     @property
     def duration(self) -> float:
         """Labelled seconds, silence included."""
-        return float(self._shelf.index["labelled"][-1])
+        return float(self._arrays.index["labelled"][-1])
 
     def draw(self, rng: np.random.Generator, length: int, sample_rate: int, max_speakers: int) -> Crop:
         """A crop of up to `length` samples with at most `max_speakers` speakers. No audio is read.
@@ -114,8 +114,8 @@ class Recordings:
     def _place(self, rng: np.random.Generator, length: int, sample_rate: int) -> tuple[int, int, int]:
         """A recording's number, and a start and length in samples."""
         which, where = rng.random(2).tolist()
-        labelled = self._shelf.index["labelled"]
-        number, start, end = self._shelf.index["regions"][
+        labelled = self._arrays.index["labelled"]
+        number, start, end = self._arrays.index["regions"][
             labelled.searchsorted(which * labelled[-1])
         ].tolist()
         first, last = math.ceil(start * sample_rate - _ROUNDING), math.floor(end * sample_rate + _ROUNDING)
@@ -123,7 +123,7 @@ class Recordings:
         return int(number), first + int(where * (last - first - length + 1)), length
 
     def _segments(self, number: int, start: int, length: int, sample_rate: int) -> np.ndarray:
-        index = self._shelf.index
+        index = self._arrays.index
         own = slice(*index["first_segment"][number : number + 2].tolist())
         first = index["reach"][own].searchsorted(start / sample_rate)
         stop = index["starts"][own].searchsorted((start + length) / sample_rate)
@@ -134,12 +134,12 @@ class Recordings:
         return segments[segments[:, 2] > segments[:, 1]]
 
     def _crop(self, number: int, start: int, length: int, segments: np.ndarray, sample_rate: int) -> Crop:
-        description = self._shelf.item(number).tobytes()
+        description = self._arrays.item(number).tobytes()
         described = json.loads(description)
-        scale = float(self._shelf.index["scale"][number])
-        tape = RecordingTape.at_rate(description, scale, described["stretch"][0], sample_rate)
+        scale = float(self._arrays.index["scale"][number])
+        buffer = RecordingBuffer.at_rate(description, scale, described["stretch"][0], sample_rate)
         clips = Clips(
-            (tape,), np.array([[0, GUARD + start, 0, length, 0, 0]], np.int64), np.array([tape.gain])
+            (buffer,), np.array([[0, PADDING + start, 0, length, 0, 0]], np.int64), np.array([buffer.gain])
         )
         return Crop(length, segments, clips, described["name"], described["offset"] + start / sample_rate)
 

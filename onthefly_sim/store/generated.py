@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from onthefly_sim.base.tape import FULL_SCALE
+from onthefly_sim.io.audio_buffer import FULL_SCALE
 from onthefly_sim.store.publish import claim, draft_of
 from onthefly_sim.store.writer import StoreWriter, Utterance
 

@@ -20,7 +20,7 @@ BACKGROUND_EDGES_HZ = (0, 125, 250, 500, 1000, 2000, 4000, 6000, 8000)
 BANDS = len(BACKGROUND_EDGES_HZ) - 1
 
 # Columns of the `utterances` array.
-TAPE_START, SAMPLES, FIRST_WORD, WORDS, SPEAKER, RECORDING, OFFSET, CHANNEL, HUM, CHECKSUM = range(10)
+BUFFER_START, SAMPLES, FIRST_WORD, WORDS, SPEAKER, RECORDING, OFFSET, CHANNEL, HUM, CHECKSUM = range(10)
 
 # Each array's element type and the shape of one row.
 ARRAYS: dict[str, tuple[str, tuple[int, ...]]] = {

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onthefly_sim.base.tape import FULL_SCALE
+from onthefly_sim.io.audio_buffer import FULL_SCALE
 from onthefly_sim.store.writer import file_checksum
 
 # Seconds that a lossy decoder needs after a seek to give what it gives when playing through.

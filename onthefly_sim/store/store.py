@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onthefly_sim.base.errors import ConfigError, DataError
-from onthefly_sim.base.tape import PackedTape, Tape
+from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
 from onthefly_sim.store import layout
 from onthefly_sim.store.layout import Strings, array_path, damaged, map_array
 from onthefly_sim.store.publish import standing_store
@@ -22,7 +22,7 @@ class Store:
     around them holds no speech.
 
     Attributes:
-        tape: The audio. Utterances lie on it in row order, with `GUARD` zeros around each.
+        buffer: The audio. Utterances lie on it in row order, with `PADDING` zeros around each.
         utterances: int64 [utterances, 10], with the columns named in `layout`.
         words: int32 [words, 2], start and end in samples from the utterance's start.
         level: float32 [utterances], RMS over the words, where full scale is 1.
@@ -57,17 +57,17 @@ class Store:
             raise ConfigError(f"{self.path} holds its own audio and needs no source root; leave it out")
         root = source_root or self.header["source_root"]
         self.source_root = Path(root).expanduser().resolve() if root else None
-        self.tape = self._open_tape()
+        self.buffer = self._open_buffer()
 
-    def _open_tape(self) -> Tape:
+    def _open_buffer(self) -> AudioBuffer:
         if self.source_root is not None:
-            from onthefly_sim.store.source_tape import SourceTape
+            from onthefly_sim.store.source_buffer import SourceBuffer
 
-            return SourceTape(self)
-        tape = PackedTape(array_path(self.path, "audio"), self.sample_rate)
+            return SourceBuffer(self)
+        buffer = MappedBuffer(array_path(self.path, "audio"), self.sample_rate)
         # Mapped now, so that this process keeps matching audio if the store is replaced later.
-        _ = tape.samples
-        return tape
+        _ = buffer.samples
+        return buffer
 
     def text(self, word_ids: Any) -> list[str]:
         """The words as their alignment spelled them. Speech that came with no transcript gives ''."""
@@ -80,9 +80,9 @@ class Store:
 
     def samples(self, utterance: int) -> np.ndarray:
         """One whole utterance, int16."""
-        start, length = self.utterances[utterance, [layout.TAPE_START, layout.SAMPLES]]
+        start, length = self.utterances[utterance, [layout.BUFFER_START, layout.SAMPLES]]
         out = np.empty(length, np.int16)
-        self.tape.read_into(out, np.array([[start, 0, length]]))
+        self.buffer.read_into(out, np.array([[start, 0, length]]))
         return out
 
     def __reduce__(self) -> tuple[Any, ...]:

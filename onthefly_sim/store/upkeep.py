@@ -8,7 +8,7 @@ from pathlib import Path
 
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.store import layout
-from onthefly_sim.store.source_tape import SourceTape
+from onthefly_sim.store.source_buffer import SourceBuffer
 from onthefly_sim.store.store import Store
 from onthefly_sim.store.writer import file_checksum, write_header
 
@@ -31,10 +31,10 @@ def verify(store: Store, progress: bool = False) -> None:
 def _audio_problems(store: Store, progress: bool) -> Iterator[str]:
     from tqdm import trange
 
-    if isinstance(store.tape, SourceTape):
+    if isinstance(store.buffer, SourceBuffer):
         for recording in trange(len(store.files), unit="file", disable=not progress):
             try:
-                store.tape.checked_file(recording, thorough=True)
+                store.buffer.checked_file(recording, thorough=True)
             except DataError as error:
                 yield str(error)
     else:

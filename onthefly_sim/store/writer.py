@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from onthefly_sim.base.tape import GUARD
+from onthefly_sim.io.audio_buffer import PADDING
 from onthefly_sim.store import layout
 from onthefly_sim.store.layout import array_path, map_array
 
@@ -60,7 +60,7 @@ class StoreWriter(ExitStack):
         }
         self._string_bytes = dict.fromkeys(layout.STRINGS, 0)
         self.speakers: dict[str, int] = {}
-        self._tape_end, self._words, self._recordings = GUARD, 0, 0
+        self._buffer_end, self._words, self._recordings = PADDING, 0, 0
         self._append_audio(np.empty(0, np.int16))
 
     def begin_recording(self, name: str, file: str = "", marks: Sequence[int] = ()) -> None:
@@ -76,13 +76,13 @@ class StoreWriter(ExitStack):
         length, count = len(utterance.samples), len(utterance.words)
         origin = self._recordings - 1, utterance.offset, utterance.channel, utterance.hum
         self.append(
-            "utterances", (self._tape_end, length, self._words, count, speaker, *origin, utterance.checksum)
+            "utterances", (self._buffer_end, length, self._words, count, speaker, *origin, utterance.checksum)
         )
         for name in ("words", "level", "background", "gain"):
             self.append(name, getattr(utterance, name))
         self.append_strings("text", utterance.text)
         self._append_audio(utterance.samples)
-        self._tape_end += length + GUARD
+        self._buffer_end += length + PADDING
         self._words += count
 
     def append(self, name: str, rows: Any) -> None:
@@ -100,7 +100,7 @@ class StoreWriter(ExitStack):
     def _append_audio(self, samples: np.ndarray) -> None:
         if self.source_root is None:
             self.append("audio", samples)
-            self._files["audio"].write(bytes(2 * GUARD))
+            self._files["audio"].write(bytes(2 * PADDING))
 
     def finish(self, **notes: Any) -> None:
         """Index the utterances by speaker and write the header, which also holds `notes`."""

@@ -48,7 +48,7 @@ def words_needed(scene: Scene) -> int:
 def write_script(passages: np.ndarray, sizes: Sequence[int], stretch: np.ndarray, scene: Scene) -> Script:
     """Arrange the speakers' passages, given end to end with their `sizes`.
 
-    `stretch` is float64 [speakers]: session samples per sample of each speaker's tape.
+    `stretch` is float64 [speakers]: session samples per sample of each speaker's buffer.
     """
     words = np.empty((scene.speakers, words_needed(scene), 6), np.int64)
     first = 0

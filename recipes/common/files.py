@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 
 import onthefly_sim as ots
-from onthefly_sim.ingest.audio_files import decode_audio, find_audio_files
-from onthefly_sim.ingest.rttm import Segment, read_rttm, read_uem
+from onthefly_sim.io.audio import decode_audio, find_audio_files
+from onthefly_sim.io.rttm import Segment, read_rttm, read_uem
 from recipes.common.features import SAMPLE_RATE
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 from scipy.signal import fftconvolve
 
-from onthefly_sim.base.cache import cached_folder
+from onthefly_sim.io.cache import cached_folder
 from recipes.common.features import SAMPLE_RATE
 
 _COUNT = 800

@@ -8,7 +8,7 @@ from torch import Tensor
 
 import onthefly_sim as ots
 from onthefly_sim.export.text import name_field
-from onthefly_sim.ingest.rttm import speaker_records
+from onthefly_sim.io.rttm import speaker_records
 from recipes.common.features import SAMPLE_RATE
 from recipes.common.files import labelled_results, process_folder
 from recipes.diarization.model import Sortformer

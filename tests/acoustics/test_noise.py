@@ -11,7 +11,7 @@ from scipy import signal
 from onthefly_sim import ConfigError, DataError
 from onthefly_sim.acoustics.noise import Noise, open_noise
 from onthefly_sim.acoustics.noise_bank import BACKGROUND_RMS
-from onthefly_sim.base.tape import GUARD, LENGTH, SOURCE, START, TAPE
+from onthefly_sim.io.audio_buffer import BUFFER, LENGTH, PADDING, SOURCE, START
 
 RATE = 8000
 
@@ -33,10 +33,10 @@ def draw(bank, length, channels=1, seed=0):
 def render(drawn, length):
     out = np.zeros((drawn.channel.max() + 1, length))
     for row, gain, channel in zip(drawn.clips.table, drawn.clips.gain, drawn.channel, strict=True):
-        tape, source, start, count, fade_in, fade_out = row
+        buffer, source, start, count, fade_in, fade_out = row
         assert 0 <= start < start + count <= length
         assert fade_in + fade_out <= count
-        samples = drawn.clips.tapes[tape].samples[source : source + count] / 32768 * gain
+        samples = drawn.clips.buffers[buffer].samples[source : source + count] / 32768 * gain
         samples[:fade_in] *= np.sin(np.pi / 2 * (np.arange(fade_in) + 0.5) / fade_in)
         samples[count - fade_out :] *= np.cos(np.pi / 2 * (np.arange(fade_out) + 0.5) / fade_out)
         out[channel, start : start + count] += samples
@@ -87,9 +87,9 @@ def test_nothing_repeats_while_the_source_lasts(folder):
 
 def test_quiet_files_keep_their_resolution_between_guards(tmp_path):
     original = hiss(2, 1e-6)
-    tape = open_noise(Noise(source=save(tmp_path, "a.wav", original)), RATE).tapes[0].samples
-    assert not tape[:GUARD].any() and not tape[-GUARD:].any()
-    assert np.corrcoef(tape[GUARD : GUARD + RATE], original[:RATE])[0, 1] > 0.999999
+    buffer = open_noise(Noise(source=save(tmp_path, "a.wav", original)), RATE).buffers[0].samples
+    assert not buffer[:PADDING].any() and not buffer[-PADDING:].any()
+    assert np.corrcoef(buffer[PADDING : PADDING + RATE], original[:RATE])[0, 1] > 0.999999
 
 
 @pytest.mark.parametrize("rate", [RATE, 44100])
@@ -124,10 +124,10 @@ def test_a_long_file_is_decoded_in_flat_memory(tmp_path, monkeypatch):
         for _ in range(60):
             file.write(minute)
     tracemalloc.start()
-    tape = open_noise(Noise(source=tmp_path), RATE).tapes[0]
+    buffer = open_noise(Noise(source=tmp_path), RATE).buffers[0]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(tape.samples) > 3600 * RATE
+    assert len(buffer.samples) > 3600 * RATE
     assert peak < 0.6 * 3600 * RATE * 4
 
 
@@ -154,9 +154,9 @@ def test_a_cut_plays_only_its_own_stretch(tmp_path):
 def test_sources_are_drawn_by_weight(folder):
     bank = open_noise(Noise(prob=0.8, snr_db=[5, 9], source={folder: 3, "generated": 1, "unused": 0}), RATE)
     draws = [drawn for seed in range(1500) if (drawn := draw(bank, RATE, seed=seed))]
-    assert len(bank.tapes) == 2
+    assert len(bank.buffers) == 2
     assert len(draws) / 1500 == pytest.approx(0.8, abs=0.04)
-    assert np.mean([drawn.clips.table[0, TAPE] for drawn in draws]) == pytest.approx(0.25, abs=0.04)
+    assert np.mean([drawn.clips.table[0, BUFFER] for drawn in draws]) == pytest.approx(0.25, abs=0.04)
     assert np.percentile([drawn.snr_db for drawn in draws], [0, 50, 100]) == pytest.approx([5, 7, 9], abs=0.2)
 
 
@@ -189,7 +189,7 @@ def test_events_come_at_their_rate_and_level_and_leave_the_background_alone(fold
     }
     bank, plain = (open_noise(Noise(prob=1, source=folder, events=e), RATE) for e in (events, None))
     tables = [draw(bank, 60 * RATE, seed=seed).clips.table for seed in range(200)]
-    placed = np.concatenate([table[table[:, TAPE] == 1] for table in tables])
+    placed = np.concatenate([table[table[:, BUFFER] == 1] for table in tables])
     assert len(placed) / 200 == pytest.approx(6, abs=0.5)
     assert set(placed[:, LENGTH]) == {RATE // 2}
     assert np.histogram(placed[:, START], 4)[0] / len(placed) == pytest.approx(0.25, abs=0.04)

@@ -11,7 +11,7 @@ import onthefly_sim as ots
 from onthefly_sim.cli.main import main
 from onthefly_sim.config.files import read_yaml
 from onthefly_sim.export import text, writer
-from onthefly_sim.ingest.rttm import read_rttm
+from onthefly_sim.io.rttm import read_rttm
 from onthefly_sim.labels.transcript import Transcript, Utterance, Word
 
 STEP = 2**-15

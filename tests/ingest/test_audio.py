@@ -4,9 +4,9 @@ import soundfile
 from scipy import signal
 
 from onthefly_sim import DataError
-from onthefly_sim.base.tape import GUARD
-from onthefly_sim.ingest.audio_files import decode_audio, find_audio_files
 from onthefly_sim.ingest.measure import background_power
+from onthefly_sim.io.audio import decode_audio, find_audio_files
+from onthefly_sim.io.audio_buffer import PADDING
 from onthefly_sim.store import layout
 
 SOURCES = [
@@ -38,15 +38,15 @@ def test_labels_fit_the_audio_and_index_only_reads_the_same(shop, name, rate, su
     assert packed.fingerprint == index.fingerprint
     assert len(packed.utterances) == 2
     rng, truth = np.random.default_rng(1), shop.sound(words, seconds=8)
-    for row, (start, length) in enumerate(packed.utterances[:, [layout.TAPE_START, layout.SAMPLES]]):
+    for row, (start, length) in enumerate(packed.utterances[:, [layout.BUFFER_START, layout.SAMPLES]]):
         offset = packed.utterances[row, layout.OFFSET]
         error = packed.samples(row) / 32768 - truth[offset : offset + length]
         assert np.sqrt(np.mean(error**2)) < 0.012  # One sample of delay would give 0.025.
         inner = [np.sort(rng.integers(start, start + length, 2)) for _ in range(8)]
-        for low, high in [(start - GUARD, start + length + GUARD), (start - GUARD, start + 3), *inner]:
+        for low, high in [(start - PADDING, start + length + PADDING), (start - PADDING, start + 3), *inner]:
             got, expected = np.ones((2, high - low), np.int16)
-            index.tape.read_into(got, np.array([[low, 0, high - low]]))
-            packed.tape.read_into(expected, np.array([[low, 0, high - low]]))
+            index.buffer.read_into(got, np.array([[low, 0, high - low]]))
+            packed.buffer.read_into(expected, np.array([[low, 0, high - low]]))
             assert np.abs(got.astype(int) - expected).max() <= 1
 
 

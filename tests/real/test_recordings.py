@@ -9,7 +9,7 @@ import soundfile
 import soxr
 
 from onthefly_sim import DataError
-from onthefly_sim.base.tape import GUARD, SOURCE
+from onthefly_sim.io.audio_buffer import PADDING, SOURCE
 from onthefly_sim.real.recordings import Recordings
 
 RATE = 16000
@@ -38,7 +38,7 @@ def crops(recordings, count, seconds, rate=RATE, max_speakers=4):
 
 def listen(crop, guard=0):
     out = np.empty(crop.length + 2 * guard, np.int16)
-    crop.clips.tapes[0].read_into(out, np.array([[crop.clips.table[0, SOURCE] - guard, 0, len(out)]]))
+    crop.clips.buffers[0].read_into(out, np.array([[crop.clips.table[0, SOURCE] - guard, 0, len(out)]]))
     return out / 32768 * crop.clips.gain[0]
 
 
@@ -69,8 +69,8 @@ def test_other_rates_are_resampled_without_a_shift(tmp_path, own_rate, rate):
     whole = soxr.resample(save(tmp_path / "a.wav", rate=own_rate, channels=2).mean(axis=1), own_rate, rate)
     recordings = label(tmp_path)
     for crop in crops(recordings, 4, 3, rate) + crops(recordings, 1, 30, rate):
-        expected = np.pad(whole, GUARD)[round(crop.offset * rate) :][: crop.length + 2 * GUARD]
-        assert np.abs(listen(crop, GUARD) - expected).max() < 1e-4
+        expected = np.pad(whole, PADDING)[round(crop.offset * rate) :][: crop.length + 2 * PADDING]
+        assert np.abs(listen(crop, PADDING) - expected).max() < 1e-4
         assert_labels(recordings, crop, TURNS, rate)
 
 

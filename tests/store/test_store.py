@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from onthefly_sim import DataError
-from onthefly_sim.base.tape import GUARD
+from onthefly_sim.io.audio_buffer import PADDING
 from onthefly_sim.store import layout
 from onthefly_sim.store.generated import generate_store
 from onthefly_sim.store.store import Store
@@ -21,13 +21,15 @@ def path(tmp_path):
 
 def test_generated_audio_sounds_during_words_and_nowhere_else(path):
     store = Store(path)
-    tape, spoken = store.tape.samples, np.zeros(len(store.tape.samples), bool)
-    starts = store.utterances[:, layout.TAPE_START]
+    buffer, spoken = store.buffer.samples, np.zeros(len(store.buffer.samples), bool)
+    starts = store.utterances[:, layout.BUFFER_START]
     for start, end in store.words + starts.repeat(store.utterances[:, layout.WORDS])[:, None]:
         spoken[start:end] = True
-        assert tape[start:end].std() > 300
-    assert not tape[~spoken].any()
-    assert set(np.r_[starts, len(tape)] - np.r_[0, starts + store.utterances[:, layout.SAMPLES]]) == {GUARD}
+        assert buffer[start:end].std() > 300
+    assert not buffer[~spoken].any()
+    assert set(np.r_[starts, len(buffer)] - np.r_[0, starts + store.utterances[:, layout.SAMPLES]]) == {
+        PADDING
+    }
 
 
 @pytest.mark.parametrize("name", ["audio.bin", "words.bin", "text_utf8.bin", "store.json"])

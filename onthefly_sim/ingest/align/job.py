@@ -18,9 +18,9 @@ from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.collect import Collector, existing
 from onthefly_sim.ingest.report import LeftOut, Reason, Report, Unusable
 from onthefly_sim.ingest.sources import describe, locate, opened
-from onthefly_sim.ingest.text_files import walk_files
 from onthefly_sim.ingest.transcript import Transcript, Word, label_kind
 from onthefly_sim.ingest.vad import RATE, one_channel
+from onthefly_sim.io.text import walk_files
 from onthefly_sim.store.layout import LEFT_OUT
 from onthefly_sim.store.source_audio import read_frames
 from onthefly_sim.store.summary import describe_left_out

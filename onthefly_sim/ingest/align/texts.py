@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from onthefly_sim.ingest.text_files import content_lines
 from onthefly_sim.ingest.transcript import Transcript
+from onthefly_sim.io.text import content_lines
 
 TEXT_ENDINGS = (".txt", ".lab", "text")
 _LISTS = (".trans.txt", "text")

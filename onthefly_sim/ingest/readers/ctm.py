@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
-from onthefly_sim.ingest.text_files import content_lines, parse_seconds
 from onthefly_sim.ingest.transcript import Transcript
+from onthefly_sim.io.text import content_lines, parse_seconds
 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[.]?([eE][-+]?\d+)?")
 _ABSENT = ("na", "<na>", "unknown")

@@ -16,8 +16,8 @@ from onthefly_sim.ingest.readers.nemo import read_nemo_entry, read_nemo_manifest
 from onthefly_sim.ingest.readers.segments import read_segments
 from onthefly_sim.ingest.readers.textgrid import read_textgrid
 from onthefly_sim.ingest.readers.whisper import read_whisper
-from onthefly_sim.ingest.text_files import content_lines
 from onthefly_sim.ingest.transcript import Transcript
+from onthefly_sim.io.text import content_lines
 
 
 def _read_json(path: Path) -> Iterator[Transcript]:

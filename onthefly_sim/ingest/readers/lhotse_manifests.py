@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from onthefly_sim.base.errors import DataError
-from onthefly_sim.ingest.text_files import content_lines
 from onthefly_sim.ingest.transcript import CUT_OFF, Transcript, Word, label_kind
+from onthefly_sim.io.text import content_lines
 
 _ROUNDING = 0.002
 

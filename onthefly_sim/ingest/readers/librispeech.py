@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from onthefly_sim.ingest.text_files import content_lines, parse_seconds
 from onthefly_sim.ingest.transcript import Transcript, words_from_ends
+from onthefly_sim.io.text import content_lines, parse_seconds
 
 _LINE = re.compile(r'([^"]+?)\s+"(.*)"\s+"([^"]*)"')
 

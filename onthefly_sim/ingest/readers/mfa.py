@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from onthefly_sim.ingest.readers.tiers import holds_no_speech_labels, read_tiers
-from onthefly_sim.ingest.text_files import content_lines, parse_seconds
 from onthefly_sim.ingest.transcript import Transcript
+from onthefly_sim.io.text import content_lines, parse_seconds
 
 
 def read_mfa_json(recording: str, document: dict[str, Any]) -> Iterator[Transcript]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onthefly_sim.ingest.text_files import content_lines
 from onthefly_sim.ingest.transcript import Transcript, words_from_ends
+from onthefly_sim.io.text import content_lines
 
 
 def read_nemo_manifest(path: Path) -> Iterator[Transcript]:

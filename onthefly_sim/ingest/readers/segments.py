@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from onthefly_sim.ingest.rttm import speaker_records
 from onthefly_sim.ingest.transcript import Transcript, is_placeholder
+from onthefly_sim.io.rttm import speaker_records
 
 _NOBODY_IN_PARTICULAR = ("speech", "<na>", "unknown")
 

@@ -1,0 +1,77 @@
+"""Sessions into a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.data.batch import Batch
+from onthefly_sim.data.bundle import Bundle
+from onthefly_sim.data.layouts import format_labels
+from onthefly_sim.labels.activity import ratios
+from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.render.device_cache import DeviceCache
+from onthefly_sim.render.mixer import mix_on_cpu
+from onthefly_sim.render.pack import Outputs, pack
+
+# Noise is half of what a batch sends. This much, generated noise included, takes less room than mixing does.
+RESIDENT_NOISE_BYTES = 2**28
+
+
+class Collator:
+    """Makes the targets, and either mixes on the CPU or packs for a GPU."""
+
+    def __init__(self, simulator: Simulator, resident: bool) -> None:
+        config = simulator.config
+        self.targets = config.targets
+        self.outputs = Outputs(simulator.channels, simulator.width, config.stems, config.anechoic)
+        if resident and simulator.real is not None:
+            raise ConfigError("resident: real recordings are read from their files; turn resident off")
+        noise = simulator.noise_buffers
+        is_small = sum(buffer.samples.nbytes for buffer in noise) <= RESIDENT_NOISE_BYTES
+        self.device_cache = DeviceCache(simulator.buffers if resident else noise if is_small else ())
+
+    def __call__(self, sessions: Sequence[Session], for_gpu: bool) -> Batch:
+        labels, first = self._labels(sessions), sessions[0]
+        has_text = self.targets.transcripts or self.targets.format == "dicow"
+        transcripts = [session.transcript for session in sessions] if has_text else None
+        about = first.epoch, first.sample_rate, self.targets, transcripts
+        if not for_gpu:
+            return Batch(labels, mix_on_cpu(sessions, self.outputs), *about)
+        packed, sources = pack(
+            sessions,
+            self.outputs,
+            max(session.length for session in sessions),
+            True,
+            self.device_cache.offsets,
+        )
+        return Batch(labels, sources, *about, Bundle.of(packed), self.device_cache)
+
+    def _labels(self, sessions: Sequence[Session]) -> dict[str, torch.Tensor]:
+        timelines, lengths = (
+            [session.timeline for session in sessions],
+            [session.length for session in sessions],
+        )
+        targets, vad, frames = self.targets.frames(
+            timelines, lengths, sessions[0].sample_rate, self.outputs.width
+        )
+        speakers = np.full((len(sessions), self.outputs.width), -1, np.int64)
+        for row, session in enumerate(sessions):
+            speakers[row, : len(session.speakers)] = session.speech.speakers
+        labels = {
+            "targets": targets,
+            "vad": vad,
+            "lengths": np.array(lengths, np.int64),
+            "target_lengths": frames,
+            "index": np.array([session.index for session in sessions], np.int64),
+            "speakers": speakers,
+            "ratios": np.array(list(map(ratios, timelines, lengths)), np.float32),
+            "is_real": np.array([session.recording is not None for session in sessions]),
+        }
+        counts = [len(session.speakers) for session in sessions]
+        labels |= format_labels(self.targets.format, labels, counts)
+        return {name: torch.from_numpy(label) for name, label in labels.items()}
