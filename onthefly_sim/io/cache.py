@@ -3,10 +3,11 @@
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from onthefly_sim.io.atomic import atomic_write
 
 
 def digest(description: Any) -> str:
@@ -33,9 +34,7 @@ def cached_folder(kind: str, description: Any, build: Callable[[Path], None]) ->
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
-                draft = folder.with_suffix(".partial")
-                shutil.rmtree(draft, ignore_errors=True)
-                draft.mkdir()
-                build(draft)
-                draft.rename(folder)
+                with atomic_write(folder, folder.with_suffix(".partial")) as draft:
+                    draft.mkdir()
+                    build(draft)
     return folder

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from onthefly_sim.base.errors import DataError
+from onthefly_sim.io.atomic import atomic_write, remove, set_aside
 from onthefly_sim.store import layout
 
 
@@ -17,13 +17,13 @@ def claim(path: Path) -> Iterator[None]:
     from filelock import FileLock
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(_beside(path, "lock")):
-        replaced = _beside(path, "replaced")
-        if standing_store(path) == replaced:
-            # A writer was killed between its two renames.
-            replaced.rename(path)
-        for leftover in (replaced, _beside(path, "partial")):
-            shutil.rmtree(leftover, ignore_errors=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        # A writer may have been killed between its two renames, or after them.
+        standing = standing_store(path)
+        if standing != path:
+            standing.rename(path)
+        remove(set_aside(path))
+        remove(_draft(path))
         _require_replaceable(path)
         yield
 
@@ -31,27 +31,19 @@ def claim(path: Path) -> Iterator[None]:
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
     """An empty folder that becomes the claimed `path` if the block succeeds."""
-    draft, replaced = _beside(path, "partial"), _beside(path, "replaced")
-    draft.mkdir()
-    try:
+    with atomic_write(path, _draft(path)) as draft:
+        draft.mkdir()
         yield draft
         _require_replaceable(path)
-        if path.exists():
-            path.rename(replaced)
-        draft.rename(path)
-        shutil.rmtree(replaced, ignore_errors=True)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def standing_store(path: Path) -> Path:
     """`path`, or the store that it held if a writer has moved that aside and got no further."""
-    replaced = _beside(path, "replaced") if path.name else path
-    return replaced if replaced.exists() and not path.exists() else path
+    return set_aside(path) if not path.exists() and set_aside(path).exists() else path
 
 
-def _beside(path: Path, role: str) -> Path:
-    return path.with_name(f".{path.name}.{role}")
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
 
 
 def _require_replaceable(path: Path) -> None:

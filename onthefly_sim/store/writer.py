@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from onthefly_sim.io.atomic import atomic_write
 from onthefly_sim.io.audio_buffer import PADDING
 from onthefly_sim.store import layout
 from onthefly_sim.store.layout import array_path, map_array
@@ -144,9 +145,7 @@ def file_checksum(path: str | Path) -> int:
 
 
 def write_header(folder: Path, header: dict[str, Any]) -> None:
-    draft = folder / f".{layout.HEADER}.partial"
-    with draft.open("w", encoding="utf-8") as file:
+    with atomic_write(folder / layout.HEADER) as draft, draft.open("w", encoding="utf-8") as file:
         json.dump(header, file, indent=1)
         file.flush()
         os.fsync(file.fileno())
-    draft.replace(folder / layout.HEADER)

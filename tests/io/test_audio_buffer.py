@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from onthefly_sim.base import buffer
+from onthefly_sim.io import audio_buffer as buffer
 
 
 @pytest.mark.parametrize("large_from", [0, 2**40], ids=["read", "mapped"])

@@ -20,6 +20,7 @@ from onthefly_sim.ingest.report import LeftOut, Reason, Report, Unusable
 from onthefly_sim.ingest.sources import describe, locate, opened
 from onthefly_sim.ingest.transcript import Transcript, Word, label_kind
 from onthefly_sim.ingest.vad import RATE, one_channel
+from onthefly_sim.io.atomic import atomic_write
 from onthefly_sim.io.text import walk_files
 from onthefly_sim.store.layout import LEFT_OUT
 from onthefly_sim.store.source_audio import read_frames
@@ -158,7 +159,5 @@ def _write_textgrid(path: Path, tiers: dict[str, list[Word]]) -> None:
     grid, end = textgrid.Textgrid(), max(word[1] for words in tiers.values() for word in words)
     for name, words in tiers.items():
         grid.addTier(textgrid.IntervalTier(name, [word for word in words if word[2]], 0, end))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.getpid()}.partial")
-    grid.save(str(draft), "long_textgrid", includeBlankSpaces=True)
-    draft.replace(path)
+    with atomic_write(path) as draft:
+        grid.save(str(draft), "long_textgrid", includeBlankSpaces=True)
