@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import onthefly_sim as ots
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.simulator import Simulator
 
 FRAMES_PER_SECOND = 1000
 TABLE_1 = {"ami": 139, "callhome": 109}

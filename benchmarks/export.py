@@ -11,7 +11,7 @@ from pathlib import Path
 import onthefly_sim as ots
 from benchmarks.yardsticks import flac_reader, rate
 from onthefly_sim.io.audio_writer import AudioFormat
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.simulator import Simulator
 
 SECONDS = 90
 WET = {"reverb": {"prob": 1}, "noise": {"prob": 1}}

@@ -17,7 +17,7 @@ import onthefly_sim as ots
 from benchmarks.exactness import misses
 from onthefly_sim.cli.main import main as command
 from onthefly_sim.io.rttm import read_rttm
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.simulator import Simulator
 
 HEADER = "half seed   kB  plan ms  silence  overlap  mean miss  worst  pause  overlap  segment    AUC"
 

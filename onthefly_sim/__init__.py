@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from onthefly_sim.base.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from onthefly_sim.base.errors import ConfigError as ConfigError
     from onthefly_sim.base.errors import DataError as DataError
@@ -21,9 +23,9 @@ if TYPE_CHECKING:
     from onthefly_sim.integrations.lightning import SessionDataModule as SessionDataModule
     from onthefly_sim.integrations.lightning import SessionMonitor as SessionMonitor
     from onthefly_sim.labels.transcript import Transcript as Transcript
-    from onthefly_sim.plan.session import Session as Session
     from onthefly_sim.preview.save import save_preview as save_preview
     from onthefly_sim.real.recordings import Recordings as Recordings
+    from onthefly_sim.session import Session as Session
     from onthefly_sim.turns.draft import Scene as Scene
     from onthefly_sim.turns.model import Turn as Turn
     from onthefly_sim.turns.model import TurnModel as TurnModel
@@ -39,7 +41,7 @@ _HOMES = {
     "DataError": "base.errors",
     "Recordings": "real.recordings",
     "Scene": "turns.draft",
-    "Session": "plan.session",
+    "Session": "session",
     "SessionDataModule": "integrations.lightning",
     "SessionDataset": "data.dataset",
     "SessionError": "data.dataset",
@@ -55,7 +57,6 @@ _HOMES = {
     "save_preview": "preview.save",
 }
 __all__ = list(_HOMES)
-__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 
 import onthefly_sim as ots
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.simulator import Simulator
 from onthefly_sim.store.publish import claim, draft_of
 from onthefly_sim.store.writer import StoreWriter, Utterance
 

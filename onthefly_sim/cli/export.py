@@ -12,7 +12,7 @@ from onthefly_sim.cli.options import (
 )
 from onthefly_sim.export.run import export_sessions
 from onthefly_sim.io.audio_writer import AudioFormat
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.simulator import Simulator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

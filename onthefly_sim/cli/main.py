@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from onthefly_sim import __version__
 from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.base.version import __version__
 
 # Each is a module in this folder with `add_arguments(parser)` and `run(args)`.
 COMMANDS = {

@@ -9,8 +9,8 @@ from onthefly_sim.cli.options import (
     config_from,
     corpus_from,
 )
-from onthefly_sim.plan.simulator import Simulator, whole_number
 from onthefly_sim.preview.save import save_preview
+from onthefly_sim.simulator import Simulator, whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,8 +11,8 @@ from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.fitting.labels import read_conversations
 from onthefly_sim.fitting.stats import Sample, asked_against_got, comparison
 from onthefly_sim.fitting.windows import cut_windows, window_seconds
-from onthefly_sim.plan.session import Session
-from onthefly_sim.plan.simulator import Simulator, whole_number
+from onthefly_sim.session import Session
+from onthefly_sim.simulator import Simulator, whole_number
 from onthefly_sim.store.layout import HEADER
 
 PICTURE_ENDINGS = (".png", ".svg", ".pdf")

@@ -1,8 +1,8 @@
 """A run of one speaker's words, gathered from the index for the planner."""
 
 import numpy as np
-from numba import njit
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.store.layout import BUFFER_START, FIRST_WORD, SAMPLES, WORDS
 
 # Columns of a passage. Start and end are samples on the store's buffer. The rooms count word-free
@@ -10,7 +10,7 @@ from onthefly_sim.store.layout import BUFFER_START, FIRST_WORD, SAMPLES, WORDS
 WORD_START, WORD_END, ROOM_BEFORE, ROOM_AFTER, UTTERANCE, WORD_ID = range(6)
 
 
-@njit(cache=True)
+@kernel
 def gather_passage(
     utterances: np.ndarray,
     words: np.ndarray,

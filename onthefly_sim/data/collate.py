@@ -11,12 +11,12 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.data.batch import Batch
 from onthefly_sim.data.bundle import Bundle
 from onthefly_sim.data.layouts import format_labels
-from onthefly_sim.labels.activity import ratios
-from onthefly_sim.plan.session import Session
-from onthefly_sim.plan.simulator import Simulator
 from onthefly_sim.render.device_cache import DeviceCache
 from onthefly_sim.render.mixer import mix_on_cpu
 from onthefly_sim.render.pack import Outputs, pack
+from onthefly_sim.session import Session
+from onthefly_sim.simulator import Simulator
+from onthefly_sim.timeline import Timeline
 
 # Noise is half of what a batch sends. This much, generated noise included, takes less room than mixing does.
 RESIDENT_NOISE_BYTES = 2**28
@@ -69,7 +69,7 @@ class Collator:
             "target_lengths": frames,
             "index": np.array([session.index for session in sessions], np.int64),
             "speakers": speakers,
-            "ratios": np.array(list(map(ratios, timelines, lengths)), np.float32),
+            "ratios": np.array(list(map(Timeline.ratios, timelines, lengths)), np.float32),
             "is_real": np.array([session.recording is not None for session in sessions]),
         }
         counts = [len(session.speakers) for session in sessions]

@@ -12,6 +12,7 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.base.randomness import VALIDATION_EPOCH
 from onthefly_sim.config.schedule import Schedule
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.data import trainer as lightning
@@ -19,8 +20,8 @@ from onthefly_sim.data.batch import Batch
 from onthefly_sim.data.collate import Collator
 from onthefly_sim.data.passes import Passes, Wish
 from onthefly_sim.data.ranks import Rank, current_rank
-from onthefly_sim.plan.session import Session
-from onthefly_sim.plan.simulator import VALIDATION_EPOCH, Simulator, whole_number
+from onthefly_sim.session import Session
+from onthefly_sim.simulator import Simulator, whole_number
 
 if TYPE_CHECKING:
     from onthefly_sim.real.recordings import Recordings

@@ -11,12 +11,13 @@ from typing import Any
 import torch
 
 from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.randomness import VALIDATION_EPOCH
 from onthefly_sim.data import trainer as lightning
 from onthefly_sim.data.batch import Batch
 from onthefly_sim.data.dataset import SessionDataset, default_device
 from onthefly_sim.data.ranks import Rank, current_rank
 from onthefly_sim.data.workers import Job, Workers, make_batch
-from onthefly_sim.plan.simulator import VALIDATION_EPOCH, whole_number
+from onthefly_sim.simulator import whole_number
 
 STATE_VERSION = 1
 

@@ -10,7 +10,7 @@ import inspect
 import math
 from typing import Any
 
-from onthefly_sim.plan.simulator import VALIDATION_EPOCH
+from onthefly_sim.base.randomness import VALIDATION_EPOCH
 
 _PACKAGES = ("pytorch_lightning.", "lightning.pytorch.")
 

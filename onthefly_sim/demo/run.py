@@ -18,9 +18,9 @@ from onthefly_sim.demo import VOICES
 from onthefly_sim.export.text import rttm
 from onthefly_sim.ingest.prepare import prepare
 from onthefly_sim.io.audio_writer import write_audio
-from onthefly_sim.plan.session import Session
-from onthefly_sim.plan.simulator import Simulator, whole_number
 from onthefly_sim.preview.page import page
+from onthefly_sim.session import Session
+from onthefly_sim.simulator import Simulator, whole_number
 
 STEPS, BATCH_SIZE, SECONDS = 150, 8, 10
 SHOWN = {"duration": 40, "silence": 0.15, "overlap": 0.15, "noise": {"prob": 1, "snr_db": 25}}

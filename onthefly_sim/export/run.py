@@ -13,17 +13,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tqdm import tqdm
 
-from onthefly_sim import __version__
 from onthefly_sim.base.cores import usable_cores
 from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.base.randomness import VALIDATION_EPOCH
 from onthefly_sim.base.settings import convert, plain
+from onthefly_sim.base.version import __version__
 from onthefly_sim.config.files import write_yaml
 from onthefly_sim.config.schedule import Blend, Curriculum
 from onthefly_sim.export.folder import open_folder
 from onthefly_sim.export.pool import finish_all
 from onthefly_sim.export.writer import Writer
 from onthefly_sim.io.audio_writer import FLAC_MOST_CHANNELS, AudioFormat
-from onthefly_sim.plan.simulator import VALIDATION_EPOCH, Simulator, whole_number
+from onthefly_sim.simulator import Simulator, whole_number
 
 if TYPE_CHECKING:
     from onthefly_sim.data.dataset import SessionDataset

@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onthefly_sim.export import text, toolkits
+from onthefly_sim import toolkits
+from onthefly_sim.export import text
 from onthefly_sim.export.folder import CUTS, MANIFESTS, NEMO, RECORDINGS, SESSIONS, SUPERVISIONS, Folder
-from onthefly_sim.io.audio_writer import SUFFIXES, AudioFormat, fits_16_bits, mix_session, write_audio
+from onthefly_sim.io.audio_writer import SUFFIXES, AudioFormat, fits_16_bits, write_audio
 from onthefly_sim.labels.transcript import Transcript
-from onthefly_sim.plan.session import Session, session_id
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.plan.session import session_id
+from onthefly_sim.render.mixer import mix_session
+from onthefly_sim.session import Session
+from onthefly_sim.simulator import Simulator
 
 
 class Done(NamedTuple):

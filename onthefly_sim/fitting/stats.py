@@ -12,7 +12,7 @@ from onthefly_sim.config.config import Config
 from onthefly_sim.fitting.labels import TICKS, Conversation, in_order
 from onthefly_sim.fitting.steps import steps_in, with_company
 from onthefly_sim.fitting.windows import Window
-from onthefly_sim.plan.session import Session
+from onthefly_sim.session import Session
 from onthefly_sim.turns.transitions import NAMES
 
 RATIOS = ("silence", "overlap")
@@ -32,7 +32,7 @@ class Sample:
     def of_sessions(cls, sessions: Iterable[Session]) -> Sample:
         conversations, windows = [], []
         for number, session in enumerate(sessions):
-            timeline = in_order(session.timeline * (session.sample_rate, TICKS, TICKS) // session.sample_rate)
+            timeline = in_order(session.timeline.rescaled(session.sample_rate, TICKS).rows)
             end = session.length * TICKS // session.sample_rate
             conversations.append(Conversation(timeline, [(0, end)]))
             windows.append(Window(number, 0, end, timeline))

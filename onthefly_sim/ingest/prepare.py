@@ -11,10 +11,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
-from onthefly_sim import __version__
 from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.base.settings import Settings
 from onthefly_sim.base.threads import Threads
+from onthefly_sim.base.version import __version__
 from onthefly_sim.ingest.attribution import attribute, number_channels
 from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.collect import Collector, existing

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pytorch_lightning as pl
 import torch
 
+from onthefly_sim.base.randomness import VALIDATION_EPOCH
 from onthefly_sim.config.schedule import Schedule, as_schedule, configs_in, map_configs
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.data.dataset import SessionDataset
 from onthefly_sim.data.loader import SessionLoader
-from onthefly_sim.plan.simulator import VALIDATION_EPOCH, whole_number
+from onthefly_sim.simulator import whole_number
 
 if TYPE_CHECKING:
     from onthefly_sim.real.recordings import Recordings

@@ -7,10 +7,9 @@ import wave
 from typing import BinaryIO, Literal
 
 import numpy as np
-from numba import njit
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.io.audio_buffer import FULL_SCALE
-from onthefly_sim.plan.session import Session
 
 AudioFormat = Literal["wav", "flac", "float"]
 SUFFIXES = {"wav": ".wav", "flac": ".flac", "float": ".wav"}
@@ -18,15 +17,6 @@ FLAC_MOST_CHANNELS = 8
 WAV_MOST_BYTES = 2**32 - 64
 # Blocks stay in the processor's cache, and cost the kernel less than one large write.
 BLOCK_FRAMES = 2**15
-
-
-def mix_session(session: Session, stems: bool = False, anechoic: bool = False) -> dict[str, np.ndarray]:
-    """The signals that a batch holds for this session, by the names of its attributes."""
-    from onthefly_sim.render.mixer import mix_on_cpu
-    from onthefly_sim.render.pack import Outputs
-
-    outputs = Outputs(session.channels, max(len(session.speakers), 1), stems, anechoic)
-    return {name: signal[0].numpy() for name, signal in mix_on_cpu([session], outputs).items()}
 
 
 def fits_16_bits(signal: np.ndarray) -> bool:
@@ -62,7 +52,7 @@ def _in_16_bits(frames: np.ndarray) -> np.ndarray:
     return rounded
 
 
-@njit(cache=True)
+@kernel
 def _quantise(signal: np.ndarray, out: np.ndarray) -> None:
     scale = np.float32(FULL_SCALE)
     for at in range(len(signal)):

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from onthefly_sim.labels.activity import add_coverage, union
+from onthefly_sim.timeline import Timeline
 
 FrameCount = Literal["up", "nearest", "whole"]
 Rule = Literal["share", "centre", "any"]
@@ -61,7 +61,7 @@ class Grid:
         return np.arange(count) * self.frame_shift + (self.frame_length / 2 - self.padding)
 
     def frames(
-        self, timelines: Sequence[np.ndarray], lengths: Sequence[int], sample_rate: int, width: int
+        self, timelines: Sequence[Timeline], lengths: Sequence[int], sample_rate: int, width: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """float32 targets [batch, frames, width] and VAD [batch, frames], and int64 frame counts."""
         windows = [_windows(self, length, sample_rate) for length in lengths]
@@ -73,33 +73,33 @@ class Grid:
         ):
             if self.resolution or self.rule != "share":
                 timeline = self._in_window_units(timeline, length, sample_rate)
-            add_coverage(timeline, lows, highs, speakers[row])
-            add_coverage(union(timeline), lows, highs, vad[row])
+            timeline.add_coverage(lows, highs, speakers[row])
+            timeline.union().add_coverage(lows, highs, vad[row])
         for shares in (speakers, vad):
             shares[:] = np.minimum(shares, 1) if self.soft else shares >= self.threshold
         return speakers, vad[..., 0], counts
 
-    def _in_window_units(self, timeline: np.ndarray, length: int, sample_rate: int) -> np.ndarray:
+    def _in_window_units(self, timeline: Timeline, length: int, sample_rate: int) -> Timeline:
         """The timeline in steps of `resolution`, or in frames for a rule that has no shares.
 
         It goes through float seconds as the toolkits do when they read RTTM, so that a time that
         lies exactly on a boundary falls to the same side here as there.
         """
-        timeline = timeline.copy()
-        starts, ends = timeline[:, 1] / sample_rate, timeline[:, 2] / sample_rate
+        timeline = Timeline(timeline.rows.copy())
+        starts, ends = timeline.start / sample_rate, timeline.end / sample_rate
         if self.resolution:
-            is_last = timeline[:, 2] == length
-            timeline[:, 1], timeline[:, 2] = self._snap(starts), self._snap(ends)
+            is_last = timeline.end == length
+            timeline.start[:], timeline.end[:] = self._snap(starts), self._snap(ends)
             if self.rounding == "nearest":
-                timeline[is_last, 2] = self._steps(length, sample_rate)
-            starts, ends = timeline[:, 1] * self.resolution, timeline[:, 2] * self.resolution
+                timeline.end[is_last] = self._steps(length, sample_rate)
+            starts, ends = timeline.start * self.resolution, timeline.end * self.resolution
         elif self.rule == "centre":
-            ends = starts + (timeline[:, 2] - timeline[:, 1]) / sample_rate
+            ends = starts + timeline.length / sample_rate
         if self.rule != "share":
             centres = self.centres(self.count(length, sample_rate))
             reach = self.frame_shift / 2 - _SLACK / sample_rate if self.rule == "any" else 0.0
-            timeline[:, 1] = np.searchsorted(centres + reach, starts, "left")
-            timeline[:, 2] = np.searchsorted(centres - reach, ends, "right")
+            timeline.start[:] = np.searchsorted(centres + reach, starts, "left")
+            timeline.end[:] = np.searchsorted(centres - reach, ends, "right")
         return timeline
 
     def _snap(self, seconds: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Settings
 from onthefly_sim.labels.formats import FORMATS, FormatName
 from onthefly_sim.labels.grid import FrameCount, Grid, Rounding, Rule
+from onthefly_sim.timeline import Timeline
 
 GRID_KEYS = (
     *("frame_shift", "frame_length", "padding", "frame_count"),
@@ -88,7 +89,7 @@ class Targets(Settings):
         return replace(FORMATS[self.format].grid(self.frame_shift), **given)
 
     def frames(
-        self, timelines: Sequence[np.ndarray], lengths: Sequence[int], sample_rate: int, width: int
+        self, timelines: Sequence[Timeline], lengths: Sequence[int], sample_rate: int, width: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """float32 targets [batch, frames, width] and VAD [batch, frames], and int64 frame counts."""
         return self.grid.frames(timelines, lengths, sample_rate, width)

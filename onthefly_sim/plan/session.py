@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from onthefly_sim.base.randomness import Split
 from onthefly_sim.config.channel import Channel
 from onthefly_sim.io.audio_buffer import Clips
-from onthefly_sim.labels.activity import ratios
 from onthefly_sim.labels.transcript import Transcript, Utterance, Word
 from onthefly_sim.plan.noise_floor import Floor
 from onthefly_sim.plan.speech import CLIP_TURN, Speech
+from onthefly_sim.timeline import Segment, Timeline
 
 if TYPE_CHECKING:
     from onthefly_sim.acoustics.noise import NoiseDraw
@@ -22,16 +22,8 @@ if TYPE_CHECKING:
     from onthefly_sim.store.store import Store
 
 
-class Segment(NamedTuple):
-    """A stretch in which one speaker, named as in the corpus, is active. Seconds."""
-
-    speaker: str
-    start: float
-    end: float
-
-
 @dataclass(frozen=True, eq=False)
-class Session:
+class SessionPlan:
     """Who speaks when, and every random draw that the mixer needs. It holds no audio.
 
     Attributes:
@@ -59,6 +51,7 @@ class Session:
     floor: Floor | None = field(default=None, repr=False)
     channel: Channel | None = field(default=None, repr=False)
     recording: tuple[str, float] | None = None
+    split: Split = "train"
 
     @property
     def id(self) -> str:
@@ -76,18 +69,15 @@ class Session:
         return self.length / self.sample_rate
 
     @property
-    def timeline(self) -> np.ndarray:
-        """int64 [segments, 3]: target column, start and end in samples, in order of start."""
+    def timeline(self) -> Timeline:
+        """In samples, with speakers numbered by their target column."""
         return self.speech.timeline
 
     @property
     def segments(self) -> list[Segment]:
         """(speaker, start, end) in seconds, in order of start."""
         rate = self.sample_rate
-        return [
-            Segment(self.speakers[who], start / rate, end / rate)
-            for who, start, end in self.timeline.tolist()
-        ]
+        return [Segment(self.speakers[who], start / rate, end / rate) for who, start, end in self.timeline]
 
     @property
     def words(self) -> list[Word]:
@@ -99,7 +89,7 @@ class Session:
         for number, store in enumerate(self.stores):
             is_from_store = store_of_turn[turns] == number
             texts[is_from_store] = store.text(word_ids[is_from_store])
-        speakers = [self.speakers[column] for column in self.timeline[turns, 0].tolist()]
+        speakers = [self.speakers[column] for column in self.timeline.speaker[turns].tolist()]
         rate = self.sample_rate
         return list(map(Word, speakers, (starts / rate).tolist(), (ends / rate).tolist(), texts))
 
@@ -115,46 +105,17 @@ class Session:
     @property
     def silence(self) -> float:
         """Delivered: time with nobody active, over the session's length."""
-        return ratios(self.timeline, self.length)[0]
+        return self.timeline.ratios(self.length)[0]
 
     @property
     def overlap(self) -> float:
         """Delivered: time with two or more active, over time with at least one."""
-        return ratios(self.timeline, self.length)[1]
+        return self.timeline.ratios(self.length)[1]
 
     @property
     def snr_db(self) -> float | None:
         """The drawn SNR, or None without noise."""
         return self.noise.snr_db if self.noise else None
-
-    def load_audio(self) -> np.ndarray:
-        """Mix the session now: float32 [samples], or [channels, samples] for an array."""
-        from onthefly_sim.io.audio_writer import mix_session
-
-        return mix_session(self)["audio"]
-
-    def to_cut(self) -> Any:
-        """A lhotse cut with the audio in memory, and supervisions with word alignments."""
-        from onthefly_sim.export.toolkits import to_cut
-
-        return to_cut(self)
-
-    def to_annotation(self) -> Any:
-        """Who speaks when, as a `pyannote.core.Annotation`."""
-        from onthefly_sim.export.toolkits import to_annotation
-
-        return to_annotation(self)
-
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
-        """A matplotlib figure of the waveform and a lane for each speaker, saved if `path` is given."""
-        from onthefly_sim.preview.picture import plot
-
-        return plot([self], path)
-
-    def _repr_html_(self) -> str | None:
-        from onthefly_sim.preview.page import notebook_frame
-
-        return notebook_frame(self)
 
 
 def session_id(index: int, epoch: int = 0, prefix: str = "session") -> str:

@@ -6,10 +6,11 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.corpus.passage import ROOM_AFTER, ROOM_BEFORE, UTTERANCE, WORD_ID, WORD_START
 from onthefly_sim.io.audio_buffer import BUFFER, FADE_IN, FADE_OUT, LENGTH, SOURCE, START
+from onthefly_sim.timeline import Timeline
 from onthefly_sim.turns import draft
 from onthefly_sim.turns.script import DURATION, IS_JOIN, PAUSE, ROW, Script, extent
 
@@ -28,31 +29,25 @@ class Speech:
 
     Attributes:
         speakers: int64 [speakers]: who each column is.
-        timeline: int64 [turns, 3]: column, start and end, in order of start.
+        timeline: One segment for each turn.
         words: int64 [words, 4]: turn, start, end, and the word's row in its store.
         clips: int64 [clips, 9].
     """
 
     speakers: np.ndarray
-    timeline: np.ndarray
+    timeline: Timeline
     words: np.ndarray
     clips: np.ndarray
 
     def in_arrival_order(self) -> Speech:
         """The same speech with columns only for those who are heard, first come first."""
-        arrivals = list(dict.fromkeys(self.timeline[:, 0].tolist()))
-        columns = np.zeros(len(self.speakers), np.int64)
-        columns[arrivals] = range(len(arrivals))
-        timeline = self.timeline.copy()
-        timeline[:, 0] = columns[timeline[:, 0]]
-        return Speech(self.speakers[arrivals], timeline, self.words, self.clips)
+        timeline, arrivals = self.timeline.in_arrival_order()
+        return replace(self, speakers=self.speakers[arrivals], timeline=timeline)
 
     def crop(self, start: int, length: int, sample_rate: int) -> Speech:
         """A window of the speech. A word cut by its edge stays labelled and leaves the transcript."""
-        is_heard = (self.timeline[:, 2] > start) & (self.timeline[:, 1] < start + length)
-        new_turn = np.cumsum(is_heard) - 1
-        timeline = self.timeline[is_heard]
-        timeline[:, 1:] = np.clip(timeline[:, 1:] - start, 0, length)
+        is_heard = self.timeline.intersects(start, start + length)
+        new_turn, timeline = np.cumsum(is_heard) - 1, self.timeline.crop(start, start + length)
         words = self.words[(self.words[:, 1] >= start) & (self.words[:, 2] <= start + length)]
         words[:, 0] = new_turn[words[:, 0]]
         words[:, 1:3] -= start
@@ -68,7 +63,7 @@ class Speech:
         return replace(self, timeline=timeline, words=words, clips=clips[clips[:, LENGTH] > 0])
 
 
-@njit(cache=True)
+@kernel
 def cut_clips(
     script: Script,
     passages: np.ndarray,

@@ -13,7 +13,7 @@ import numpy as np
 
 from onthefly_sim.io.audio_writer import write_audio
 from onthefly_sim.labels.transcript import Transcript, Utterance
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.preview.view import (
     MARK,
     asked_and_got,
@@ -31,7 +31,7 @@ _HERE = Path(__file__).parent
 _POLICY = "default-src 'none'; media-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 
 
-def page(sessions: Sequence[Session], caption: str = "") -> str:
+def page(sessions: Sequence[SessionPlan], caption: str = "") -> str:
     """The page's HTML. `caption` is plain text for its heading."""
     style, script = ((_HERE / name).read_text("utf-8") for name in ("page.css", "page.js"))
     heading = f"<header><h1>Simulated conversations</h1><p>{escape(caption)}</p></header>" if caption else ""
@@ -44,7 +44,7 @@ def page(sessions: Sequence[Session], caption: str = "") -> str:
 """
 
 
-def notebook_frame(session: Session) -> str | None:
+def notebook_frame(session: SessionPlan) -> str | None:
     """The page in a frame, which keeps its styles and script apart from the notebook's."""
     if session.duration > LONGEST_IN_NOTEBOOK:
         return None
@@ -54,7 +54,7 @@ def notebook_frame(session: Session) -> str | None:
     )
 
 
-def _card(session: Session) -> str:
+def _card(session: SessionPlan) -> str:
     audio, transcript, flac = first_microphone(session), session.transcript, io.BytesIO()
     write_audio(flac, audio, session.sample_rate, "flac")
     chips = "".join(f"<li>{escape(phrase)}</li>" for phrase in conditions(session))
@@ -80,7 +80,7 @@ def _card(session: Session) -> str:
 """
 
 
-def _place(start: float, end: float, session: Session) -> str:
+def _place(start: float, end: float, session: SessionPlan) -> str:
     return f"left:{start / session.duration:.5%};width:{(end - start) / session.duration:.5%}"
 
 
@@ -99,7 +99,7 @@ def _waveform(audio: np.ndarray, duration: float) -> str:
     )
 
 
-def _lane(session: Session, transcript: Transcript, column: int) -> str:
+def _lane(session: SessionPlan, transcript: Transcript, column: int) -> str:
     own = [said for said in transcript.utterances if said.speaker == session.speakers[column]]
     bars = "".join(
         f'<i style="{_place(said.start, said.end, session)}" '

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.preview.view import (
     asked_and_got,
     colour,
@@ -26,7 +26,7 @@ WAVE_LANES, LANE_INCHES = 2.6, 0.36
 LONGEST_NAME = 24
 
 
-def plot(sessions: Sequence[Session], path: str | os.PathLike[str] | None = None) -> Figure:
+def plot(sessions: Sequence[SessionPlan], path: str | os.PathLike[str] | None = None) -> Figure:
     """One panel for each session. It needs no display and leaves pyplot alone."""
     heights = [(WAVE_LANES + len(session.speakers)) * LANE_INCHES + 1.0 for session in sessions]
     figure = Figure((11, sum(heights)), dpi=150, layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.1))
@@ -39,7 +39,7 @@ def plot(sessions: Sequence[Session], path: str | os.PathLike[str] | None = None
     return figure
 
 
-def _draw(axes: Axes, session: Session) -> None:
+def _draw(axes: Axes, session: SessionPlan) -> None:
     """Lane c lies between c and c + 1 on a downward axis, and the waveform above 0."""
     lanes = len(session.speakers)
     shaded = [(start, end - start) for start, end in overlaps(session)]

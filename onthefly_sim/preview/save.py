@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onthefly_sim.base.errors import ConfigError, DataError
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.preview.page import page
 from onthefly_sim.preview.view import MARK
 
@@ -17,7 +17,7 @@ MOST_SESSIONS = 100
 MOST_SAMPLES = 2 * 3600 * 16_000
 
 
-def save_preview(sessions: Iterable[Session], path: str | os.PathLike[str], caption: str = "") -> Path:
+def save_preview(sessions: Iterable[SessionPlan], path: str | os.PathLike[str], caption: str = "") -> Path:
     """Write a page (.html) or a picture (.png). It replaces an earlier preview and no other file.
 
     Example:
@@ -43,8 +43,8 @@ def save_preview(sessions: Iterable[Session], path: str | os.PathLike[str], capt
     return path
 
 
-def _within_limits(sessions: Iterable[Session], is_picture: bool) -> list[Session]:
-    shown: list[Session] = []
+def _within_limits(sessions: Iterable[SessionPlan], is_picture: bool) -> list[SessionPlan]:
+    shown: list[SessionPlan] = []
     for session in sessions:
         shown.append(session)
         if len(shown) > MOST_SESSIONS:
@@ -59,7 +59,7 @@ def _within_limits(sessions: Iterable[Session], is_picture: bool) -> list[Sessio
     return shown
 
 
-def _png(sessions: list[Session]) -> bytes:
+def _png(sessions: list[SessionPlan]) -> bytes:
     from onthefly_sim.preview.picture import plot
 
     content = io.BytesIO()

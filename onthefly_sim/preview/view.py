@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
+from onthefly_sim.render.mixer import mix_session
 
 MARK = "onthefly-sim preview"
 """Stands near the start of every preview, which is how a later one knows that it may replace it."""
@@ -16,9 +17,9 @@ def colour(column: int) -> str:
     return _COLOURS[column % len(_COLOURS)]
 
 
-def first_microphone(session: Session) -> np.ndarray:
+def first_microphone(session: SessionPlan) -> np.ndarray:
     """float32 [samples]."""
-    return np.atleast_2d(session.load_audio())[0]
+    return np.atleast_2d(mix_session(session)["audio"])[0]
 
 
 def envelope(audio: np.ndarray, points: int) -> np.ndarray:
@@ -28,16 +29,13 @@ def envelope(audio: np.ndarray, points: int) -> np.ndarray:
     return peaks / max(peaks.max(), 1e-9)
 
 
-def overlaps(session: Session) -> list[tuple[float, float]]:
+def overlaps(session: SessionPlan) -> list[tuple[float, float]]:
     """The (start, end) seconds in which two or more are active."""
-    edges = session.timeline[:, 1:].ravel()
-    times, place = np.unique(edges, return_inverse=True)
-    talkers = np.bincount(place, np.resize([1, -1], len(edges))).cumsum()
-    changes = times[np.flatnonzero(np.diff(talkers > 1, prepend=False))] / session.sample_rate
-    return list(zip(changes[::2].tolist(), changes[1::2].tolist(), strict=True))
+    rate = session.sample_rate
+    return [(start / rate, end / rate) for _, start, end in session.timeline.active(2)]
 
 
-def asked_and_got(session: Session) -> list[tuple[str, str, str]]:
+def asked_and_got(session: SessionPlan) -> list[tuple[str, str, str]]:
     """The name, target and delivered value of each ratio."""
     pairs = {
         "silence": (session.target_silence, session.silence),
@@ -49,7 +47,7 @@ def asked_and_got(session: Session) -> list[tuple[str, str, str]]:
     ]
 
 
-def conditions(session: Session) -> list[str]:
+def conditions(session: SessionPlan) -> list[str]:
     """Short phrases for the length, the cast and the acoustics."""
     count = len(session.speakers)
     phrases = [f"{session.duration:.4g} s", f"{count} speaker{'s' * (count != 1)}"]

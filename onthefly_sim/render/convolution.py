@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 from torch.nn.functional import embedding_bag
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.render import fourier, fused
 from onthefly_sim.render.memory import bucket, empty
 from onthefly_sim.render.placement import DST, HEAD, LEN, SRC, TAIL, Placement, placement, stretches
@@ -165,7 +165,7 @@ def _filter_and_sum_on_cpu(spectra: torch.Tensor, filters: torch.Tensor, tile: T
     return sums
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _multiply_add(
     sums: np.ndarray, spectra: np.ndarray, filters: np.ndarray, tracks: np.ndarray, bags: np.ndarray
 ) -> None:

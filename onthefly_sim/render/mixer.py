@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
+import numpy as np
 import torch
 
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.render.codec import apply_mulaw
 from onthefly_sim.render.memory import empty
 from onthefly_sim.render.noises import ENERGY_BLOCK, Noises
@@ -105,7 +106,7 @@ def _limit_peak(signals: Mapping[str, torch.Tensor], batch: int) -> None:
             signal.view(batch, -1).mul_(gain[:, None])
 
 
-def mix_on_cpu(sessions: Sequence[Session], outputs: Outputs) -> dict[str, torch.Tensor]:
+def mix_on_cpu(sessions: Sequence[SessionPlan], outputs: Outputs) -> dict[str, torch.Tensor]:
     """Pack and mix a few sessions at a time. A session's samples do not depend on the rest of its batch."""
     samples = max(session.length for session in sessions)
     signals = {name: empty(shape) for name, shape in shapes(outputs, len(sessions), samples).items()}
@@ -123,7 +124,7 @@ def mix_on_cpu(sessions: Sequence[Session], outputs: Outputs) -> dict[str, torch
 
 
 def _packed_groups(
-    sessions: Sequence[Session], outputs: Outputs
+    sessions: Sequence[SessionPlan], outputs: Outputs
 ) -> Iterator[tuple[slice, tuple[Packed, dict[str, torch.Tensor]]]]:
     """Several are packed in a row, because mixing one pushes the packer out of the cache."""
     groups = _groups(sessions)
@@ -133,7 +134,7 @@ def _packed_groups(
         ]
 
 
-def _groups(sessions: Sequence[Session]) -> Iterator[slice]:
+def _groups(sessions: Sequence[SessionPlan]) -> Iterator[slice]:
     """Runs of sessions that can be mixed together without changing a bit of any."""
     first, length = 0, _shareable_length(sessions[0])
     for at, session in enumerate(sessions[1:], 1):
@@ -144,7 +145,7 @@ def _groups(sessions: Sequence[Session]) -> Iterator[slice]:
     yield slice(first, len(sessions))
 
 
-def _shareable_length(session: Session) -> int:
+def _shareable_length(session: SessionPlan) -> int:
     """0 for a session with FFT filters, whose rounding would depend on its neighbours'."""
     return 0 if session.room or session.channel else session.length
 
@@ -160,3 +161,9 @@ def _one_thread() -> Iterator[None]:
     finally:
         if threads > 1:
             torch.set_num_threads(threads)
+
+
+def mix_session(session: SessionPlan, stems: bool = False, anechoic: bool = False) -> dict[str, np.ndarray]:
+    """The signals that a batch holds for this session, by the names of its attributes."""
+    outputs = Outputs(session.channels, max(len(session.speakers), 1), stems, anechoic)
+    return {name: signal[0].numpy() for name, signal in mix_on_cpu([session], outputs).items()}

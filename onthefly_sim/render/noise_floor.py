@@ -11,7 +11,7 @@ import torch
 
 from onthefly_sim.config.channel import Channel
 from onthefly_sim.plan.noise_floor import CROSSFADE, LOOP
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.render import fourier
 from onthefly_sim.render.placement import FADE_IN, FADE_OUT, ROW, Placement, placement, stretches
 from onthefly_sim.store.layout import BACKGROUND_EDGES_HZ
@@ -45,7 +45,7 @@ class Floors:
         return self.pieces.add(torch.cat([loops, loops, loops[:, : 2 * ROW]], dim=1).view(-1), onto)
 
 
-def plan_floors(sessions: Sequence[Session], channels: int, row: int, portable: bool) -> Floors | None:
+def plan_floors(sessions: Sequence[SessionPlan], channels: int, row: int, portable: bool) -> Floors | None:
     power, phase = np.zeros((len(sessions), CELLS), np.float32), np.zeros(len(sessions), np.int64)
     tables, signs = [], []
     for number, session in enumerate(sessions):

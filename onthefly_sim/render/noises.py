@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from onthefly_sim.io.audio_buffer import FULL_SCALE, LENGTH
-from onthefly_sim.labels.activity import add_coverage, union
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.render.routing import Responses, Route, Router
 from onthefly_sim.render.sources import Source, clip_stretches
 
@@ -37,7 +36,7 @@ class Noises:
 
 
 def pack_noise(
-    sessions: Sequence[Session], excerpt: Source, channels: int, row: int, portable: bool
+    sessions: Sequence[SessionPlan], excerpt: Source, channels: int, row: int, portable: bool
 ) -> Noises | None:
     if not any(session.noise for session in sessions):
         return None
@@ -60,13 +59,13 @@ def pack_noise(
             through = Responses(room.spare().responses.swapaxes(0, 1), noise.channel, room.lead)
         router.send(session, table, gain, number * channels + noise.channel, through)
         noise_to_speech[number] = 10 ** (-noise.snr_db / 10)
-        active = union(session.timeline)
-        active_samples = int((active[:, 2] - active[:, 1]).sum())
+        active = session.timeline.union()
+        active_samples = int(active.length.sum())
         # A sliver of a word at a crop's edge says nothing about the level of speech.
         if active_samples < session.sample_rate // 20:
             assumed_power[number] = session.level**2
         else:
-            add_coverage(active, edges[:-1], edges[1:], activity[number])
+            active.add_coverage(edges[:-1], edges[1:], activity[number])
             activity[number] /= active_samples * channels
     return Noises(
         router.route(), *map(torch.from_numpy, (activity[..., 0], assumed_power, noise_to_speech, samples))

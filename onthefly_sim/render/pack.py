@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from onthefly_sim.io.audio_buffer import FULL_SCALE, LENGTH, AudioBuffer
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.plan.speech import CLIP_STEP, CLIP_TURN, period
 from onthefly_sim.render.noise_floor import Floors, plan_floors
 from onthefly_sim.render.noises import Noises, pack_noise
@@ -49,7 +49,7 @@ class Packed:
 
 
 def pack(
-    sessions: Sequence[Session],
+    sessions: Sequence[SessionPlan],
     outputs: Outputs,
     row: int,
     portable: bool,
@@ -83,7 +83,7 @@ def pack(
 
 
 def _speech_stretches(
-    sessions: Sequence[Session], periods: list[int], excerpt: Source, portable: bool
+    sessions: Sequence[SessionPlan], periods: list[int], excerpt: Source, portable: bool
 ) -> tuple[list[np.ndarray], Resampling | None]:
     """Each session's stretches, at the rate that its entry in `periods` stands for."""
     tables, steps = [], [session.speech.clips[:, CLIP_STEP] for session in sessions]
@@ -103,7 +103,7 @@ def _speech_stretches(
 
 
 def _route_speech(
-    sessions: Sequence[Session],
+    sessions: Sequence[SessionPlan],
     periods: list[int],
     tables: list[np.ndarray],
     outputs: Outputs,
@@ -121,7 +121,9 @@ def _route_speech(
     for number, (session, low, table) in enumerate(zip(sessions, periods, tables, strict=True)):
         room, turns, gain = session.room, session.speech.clips[:, CLIP_TURN], session.clips.gain / FULL_SCALE
         stems = (
-            number * outputs.width + session.timeline[turns, 0] if outputs.stems or outputs.anechoic else 0
+            number * outputs.width + session.timeline.speaker[turns]
+            if outputs.stems or outputs.anechoic
+            else 0
         )
         bus = stems if outputs.stems else number
         wet = direct = None

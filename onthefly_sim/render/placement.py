@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numba import njit
 from torch.nn.functional import embedding_bag
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.render import fused
 from onthefly_sim.render.memory import bucket, zeros
 
@@ -139,7 +139,7 @@ def _envelopes(table: torch.Tensor, position: torch.Tensor) -> torch.Tensor:
     return ramp.mul_(torch.minimum(elapsed, left) >= 0)
 
 
-@njit(cache=True, fastmath={"contract", "nnan", "ninf", "nsz"}, error_model="numpy", nogil=True)
+@kernel(fastmath={"contract", "nnan", "ninf", "nsz"}, error_model="numpy", nogil=True)
 def _add_stretches(out: np.ndarray, source: np.ndarray, table: np.ndarray, gains: np.ndarray) -> None:
     f = np.float32
     for row in range(len(table)):

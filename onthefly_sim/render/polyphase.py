@@ -14,8 +14,8 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from numba import njit
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.io.audio_buffer import PADDING
 from onthefly_sim.render.simd import LANES, WINDOWS, products
 
@@ -101,7 +101,7 @@ def polyphase(step: int, period: int, portable: bool) -> Polyphase:
     )
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _add_resampled(
     sums: np.ndarray,
     samples: np.ndarray,

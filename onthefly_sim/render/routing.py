@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import torch
 
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.render.convolution import Track, plan_convolution
 from onthefly_sim.render.placement import DST, placement
 
@@ -60,7 +60,12 @@ class Router:
         self._tracks: list[Track] = []
 
     def send(
-        self, session: Session, table: np.ndarray, gain: np.ndarray, bus: Indices, through: Responses | None
+        self,
+        session: SessionPlan,
+        table: np.ndarray,
+        gain: np.ndarray,
+        bus: Indices,
+        through: Responses | None,
     ) -> None:
         """Send stretches, whose DST is their time in `session`, each to its bus through its response."""
         if not len(table):

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from onthefly_sim.io.audio_buffer import LENGTH, START, Clips
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.plan.speech import period
 from onthefly_sim.render.memory import zeros
 from onthefly_sim.render.placement import DST
@@ -19,7 +19,7 @@ from onthefly_sim.render.polyphase import Polyphase, frame, polyphase, reach
 from onthefly_sim.render.routing import Indices, Responses, Route, Router
 
 
-def speech_period(session: Session) -> int:
+def speech_period(session: SessionPlan) -> int:
     """The samples that the speech is mixed in, for each `period` of the session's own."""
     rate = session.sample_rate
     highest = max((buffer.sample_rate for buffer in session.clips.buffers), default=rate)
@@ -69,7 +69,12 @@ class RaisingRouter:
         self._lengths = np.full(buses, row)
 
     def send(
-        self, session: Session, table: np.ndarray, gain: np.ndarray, bus: Indices, through: Responses | None
+        self,
+        session: SessionPlan,
+        table: np.ndarray,
+        gain: np.ndarray,
+        bus: Indices,
+        through: Responses | None,
     ) -> None:
         """As `Router.send`. Only `table` is at the lower rate."""
         table = table.copy()

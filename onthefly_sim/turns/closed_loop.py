@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from numba import njit
 
 from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.base.randomness import Key
 from onthefly_sim.base.settings import Range, Settings
 from onthefly_sim.turns.draft import COLUMNS, COUNT, FIRST, GAP, LENGTH, SPEAKER, Draft, Scene
@@ -86,7 +86,7 @@ class ClosedLoop(TurnModel):
         return draft
 
 
-@njit(cache=True)
+@kernel
 def _next_speaker(shares: np.ndarray, current: int, point: float) -> int:
     remaining, chosen = point * (1 - (shares[current] if current >= 0 else 0.0)), current
     for speaker in range(len(shares)):
@@ -96,7 +96,7 @@ def _next_speaker(shares: np.ndarray, current: int, point: float) -> int:
     return chosen
 
 
-@njit(cache=True)
+@kernel
 def _converse(
     turns: np.ndarray,
     script: Script,

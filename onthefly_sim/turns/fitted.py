@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
-from onthefly_sim.base.randomness import Dimension, Key, Purpose, pick
+from onthefly_sim.base.randomness import Dimension, Key, pick
 from onthefly_sim.turns.draft import COLUMNS, GAP, LENGTH, SPEAKER, Draft, Scene
 from onthefly_sim.turns.kinds import Kind
 from onthefly_sim.turns.model import TurnModel
@@ -80,7 +80,7 @@ class Fitted(TurnModel):
     def set_scene(self, scene: Scene, key: Key) -> Scene:
         overlap = 0.0 if scene.max_simultaneous == 1 else scene.overlap
         kind, points = self._choose_kind(scene, overlap if scene.speakers > 1 else None, key)
-        points += key.stream(Purpose.SCENE).random(len(Profile._fields) + 1 - len(points)).tolist()
+        points += key.stream("scene").random(len(Profile._fields) + 1 - len(points)).tolist()
         profile = self.kinds[kind].draw_profile(points, scene.speakers, scene.silence, overlap)
         silence = scene.silence
         if silence is None:
@@ -103,11 +103,15 @@ class Fitted(TurnModel):
         band. Each ratio then rises with its own point, which keeps its mean tight over few sessions.
         """
         weights = np.array([kind.weight(scene.speakers, scene.silence, overlap) for kind in self.kinds])
-        point, below, widths = key.even[Dimension.SILENCE], np.zeros(len(weights)), np.ones(len(weights))
+        point, below, widths = (
+            key.low_discrepancy[Dimension.SILENCE],
+            np.zeros(len(weights)),
+            np.ones(len(weights)),
+        )
         if scene.silence is None:
             band, point = _pick_and_reuse(np.diff(self._bands, axis=0) @ weights, point)
             below, widths = self._bands[band], self._bands[band + 1] - self._bands[band]
-        kind, overlap_point = _pick_and_reuse(weights * widths, key.even[Dimension.OVERLAP])
+        kind, overlap_point = _pick_and_reuse(weights * widths, key.low_discrepancy[Dimension.OVERLAP])
         return kind, [below[kind] + point * widths[kind], overlap_point]
 
     @cached_property

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.turns.draft import GAP, LENGTH, SPEAKER, Draft, Scene
 
 # Entries of the running state of a layout. Each speaker's latest end follows from ENDS on.
@@ -37,7 +37,7 @@ def rules_for(scene: Scene, draft: Draft) -> Rules:
     )  # fmt: skip
 
 
-@njit(cache=True)
+@kernel
 def empty_state(rules: Rules) -> np.ndarray:
     state = np.zeros(ENDS + rules.speakers, np.int64)
     for speaker in range(rules.speakers):
@@ -45,7 +45,7 @@ def empty_state(rules: Rules) -> np.ndarray:
     return state
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def place(state: np.ndarray, rules: Rules, speaker: int, start: int, length: int) -> int:
     """Add a turn at `start`, or as soon after as the rules allow, and return where it starts."""
     start = max(start, state[EARLIEST], state[ENDS + speaker] + rules.own_gap)
@@ -67,7 +67,7 @@ def place(state: np.ndarray, rules: Rules, speaker: int, start: int, length: int
     return start
 
 
-@njit(cache=True)
+@kernel
 def lay_out(
     turns: np.ndarray, rules: Rules, phase: float, knob: float, pause_scale: float, starts: np.ndarray
 ) -> tuple[int, int, int]:
@@ -105,7 +105,7 @@ def lay_out(
     return state[SPEECH], state[OVERLAP], state[FRONTIER]
 
 
-@njit(cache=True)
+@kernel
 def solve(
     turns: np.ndarray,
     rules: Rules,

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from onthefly_sim.base.kernels import kernel
 
 
 class Profile(NamedTuple):
@@ -43,7 +44,7 @@ SHARES = Profile._fields[:PAUSES]
 _NOTHING = 1e-7
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _tally(tally: tuple[int, float, float, float], seconds: float) -> tuple[int, float, float, float]:
     """Add a length to (count, sum, product, logarithm of earlier products); a logarithm each is slow."""
     count, total, product, logarithm = tally
@@ -54,13 +55,13 @@ def _tally(tally: tuple[int, float, float, float], seconds: float) -> tuple[int,
     return count, total, product, logarithm
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _variety(tally: tuple[int, float, float, float]) -> float:
     count, total, product, logarithm = tally
     return max(0.0, np.log(total / count) - (logarithm + np.log(product)) / count) if count > 1 else 0.0
 
 
-@njit(cache=True)
+@kernel
 def measure(
     turns: np.ndarray,
     low: float,

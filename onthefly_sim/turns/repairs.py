@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.turns.draft import COLUMNS, COUNT, FIRST, GAP, LENGTH, SPEAKER, Scene
 from onthefly_sim.turns.script import Script, count_uses, fill_turn
 
@@ -41,7 +41,7 @@ def change_talk(
     return turns[turns[:, LENGTH] > 0] if dropped else turns
 
 
-@njit(cache=True)
+@kernel
 def _change_talk(
     script: Script,
     turns: np.ndarray,

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.corpus.passage import ROOM_AFTER, ROOM_BEFORE, UTTERANCE, WORD_END, WORD_START
 from onthefly_sim.turns.draft import COUNT, FIRST, LENGTH, SPEAKER, Scene
 
@@ -59,7 +59,7 @@ def write_script(passages: np.ndarray, sizes: Sequence[int], stretch: np.ndarray
     return Script(words, np.zeros(first, np.int64), longest_join, scene.samples(0.01))
 
 
-@njit(cache=True)
+@kernel
 def _arrange(
     words: np.ndarray, passages: np.ndarray, first: int, size: int, stretch: float, bridge: int
 ) -> None:
@@ -81,20 +81,20 @@ def _arrange(
         row = following
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def extent(words: np.ndarray, first: int, last: int) -> tuple[int, int]:
     """The samples outside joins, and the number of joins, in one speaker's run of words."""
     rigid = words[last, RIGID] + words[last, DURATION] - words[first, RIGID]
     return rigid, words[last, JOINS] - words[first, JOINS]
 
 
-@njit(cache=True)
+@kernel
 def count_uses(script: Script, speaker: int, first: int, count: int, change: int) -> None:
     for at in range(first, first + count):
         script.uses[script.words[speaker, at, ROW]] += change
 
 
-@njit(cache=True)
+@kernel
 def find_words(
     script: Script, speaker: int, count: int, length: int, leeway: int, point: float
 ) -> tuple[int, int, int]:
@@ -148,7 +148,7 @@ def find_words(
     return best
 
 
-@njit(cache=True)
+@kernel
 def fill_turn(script: Script, turn: np.ndarray, length: int, leeway: int, point: float) -> None:
     """Give `turn` words that last about `length` samples. It keeps its own if its joins can adapt."""
     speaker = turn[SPEAKER]
@@ -162,7 +162,7 @@ def fill_turn(script: Script, turn: np.ndarray, length: int, leeway: int, point:
     count_uses(script, speaker, turn[FIRST], turn[COUNT], np.int64(1))
 
 
-@njit(cache=True)
+@kernel
 def fill_turns(script: Script, turns: np.ndarray, points: np.ndarray) -> None:
     """Give words to the turns that have none, within 30 ms or a twentieth of their lengths."""
     # Long turns choose first, while long unused runs are left.

@@ -10,8 +10,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.turns.profile import measure
 from onthefly_sim.turns.transitions import BACKCHANNEL, HOLD, SWITCH
 
@@ -49,7 +49,7 @@ class Habits(NamedTuple):
     may_pile_on: bool
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _newcomer(state: np.ndarray, shares: np.ndarray, holder: int, free_by: float, point: float) -> int:
     """One of the others, by share, who stopped by `free_by`; failing that, the first to stop."""
     total, chosen = 0.0, -1
@@ -65,7 +65,7 @@ def _newcomer(state: np.ndarray, shares: np.ndarray, holder: int, free_by: float
     return chosen
 
 
-@njit(cache=True)
+@kernel
 def _walk(state: np.ndarray, habits: Habits, points: np.ndarray, until: float, turns: np.ndarray) -> int:
     """Add steps to `state` and `turns` until one starts after the time `until`; return how many."""
     transitions, alones, lengths, shares, own_gap, _, _, may_pile_on = habits
@@ -106,13 +106,13 @@ def _walk(state: np.ndarray, habits: Habits, points: np.ndarray, until: float, t
     return step
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _another(point: float) -> float:
     """A second random point, from the low digits of one."""
     return point * 1e6 - int(point * 1e6)
 
 
-@njit(cache=True)
+@kernel
 def _open(state: np.ndarray, habits: Habits, opening: float, turns: np.ndarray) -> None:
     """Start the walk before the session. `opening` in [0, 1) decides when, and with whom."""
     remaining = _another(opening)
@@ -125,7 +125,7 @@ def _open(state: np.ndarray, habits: Habits, opening: float, turns: np.ndarray) 
     state[LAST], state[ROWS] = SWITCH, 1
 
 
-@njit(cache=True)
+@kernel
 def find_conversation(
     habits: Habits,
     goal: np.ndarray,

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from onthefly_sim.base.randomness import Key, Purpose
+from onthefly_sim.base.randomness import Key
 
-POINTS = np.array([Key(3, 1, index).even for index in range(4000)])
+POINTS = np.array([Key(3, 1, index).low_discrepancy for index in range(4000)])
 
 
 def test_every_small_batch_holds_both_halves_of_every_dimension():
@@ -23,7 +23,20 @@ def test_dimensions_are_no_more_correlated_than_independent_draws():
 def test_no_two_keys_or_purposes_share_a_stream():
     keys = [
         Key(*parts)
-        for parts in [(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (2**32, 0, 0), (0, -1, 0), (0, 0, 2**32)]
+        for parts in [
+            (0, 0, 0),
+            (1, 0, 0),
+            (0, 1, 0),
+            (0, 0, 1),
+            (2**32, 0, 0),
+            (0, 0, 0, "validation"),
+            (0, 0, 0, "test"),
+            (0, 0, 2**32),
+        ]
     ]
-    draws = [key.stream(purpose).random() for key in keys for purpose in Purpose]
+    draws = [
+        key.stream(purpose).random()
+        for key in keys
+        for purpose in ("turns", "levels", "effect a", "effect b")
+    ]
     assert len(set(draws)) == len(draws)

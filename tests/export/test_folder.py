@@ -15,7 +15,7 @@ import pytest
 import onthefly_sim as ots
 from onthefly_sim.cli.main import main
 from onthefly_sim.export import writer
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.simulator import Simulator
 
 
 @pytest.fixture

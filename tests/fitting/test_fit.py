@@ -6,7 +6,7 @@ from scipy.stats import wasserstein_distance
 
 import onthefly_sim as ots
 from onthefly_sim.cli.main import main
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.simulator import Simulator
 from tests.conversations import TRANSITIONS, meeting, ratios, runs, talkers, windows, write_rttm
 from tests.support import sessions
 

@@ -8,6 +8,7 @@ import torch
 
 import onthefly_sim as ots
 from onthefly_sim.labels.targets import Targets
+from onthefly_sim.timeline import Timeline
 
 RATE, WIDTH = 16_000, 3
 
@@ -89,7 +90,9 @@ def dicow(timeline, _):
 @pytest.mark.parametrize("naive", [plain, sortformer, nemo_vad, pyannote, eend, lhotse, dicow])
 def test_format(naive):
     cases = list(timelines())
-    targets, vad, counts = Targets(format=naive.__name__).frames(*zip(*cases, strict=True), RATE, WIDTH)
+    targets, vad, counts = Targets(format=naive.__name__).frames(
+        [Timeline(rows) for rows, _ in cases], [length for _, length in cases], RATE, WIDTH
+    )
     for row, (timeline, length) in enumerate(cases):
         expected = naive(timeline, length)
         assert counts[row] == len(expected)
@@ -107,13 +110,13 @@ def test_own_model_matches_torch_pooling(field, step, padding):
         active = torch.from_numpy(by_sample(timeline, length).T)
         expected = torch.nn.functional.avg_pool1d(active, field, step, padding, count_include_pad=False)
         np.testing.assert_allclose(
-            settings.frames([timeline], [length], RATE, WIDTH)[0][0], expected.T, atol=1e-6
+            settings.frames([Timeline(timeline)], [length], RATE, WIDTH)[0][0], expected.T, atol=1e-6
         )
 
 
 def test_sortformer_at_10_ms_is_the_mask_itself():
     targets = Targets(format="sortformer", frame_shift=0.01).frames(
-        [np.array([[0, 400, 900]])], [1280], RATE, 1
+        [Timeline(np.array([[0, 400, 900]]))], [1280], RATE, 1
     )
     assert targets[0].ravel().tolist() == [0, 0, 1, 1, 1, 0, 0, 0]
 

@@ -2,7 +2,7 @@ import pytest
 
 import onthefly_sim as ots
 from onthefly_sim.labels.transcript import Transcript, Utterance, Word
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.simulator import Simulator
 
 
 def said(speaker, start, text):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import onthefly_sim as ots
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.simulator import Simulator
 from tests.support import FEW_ROOMS, sessions, write_corpus
 
 OPTIONS = {

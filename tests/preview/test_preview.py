@@ -16,9 +16,9 @@ from matplotlib.image import imread
 
 import onthefly_sim as ots
 from onthefly_sim.cli.main import main
-from onthefly_sim.plan.simulator import Simulator
 from onthefly_sim.preview.page import page
 from onthefly_sim.preview.view import colour, overlaps
+from onthefly_sim.simulator import Simulator
 
 MARKUP = "</script><img src=x onerror=\"alert('$\\frac$')\">"
 

@@ -113,7 +113,7 @@ def test_the_direct_sound_arrives_at_its_label(tmp_path, measured):
         reverb = {"prob": 1, "source": tmp_path / "rir"}
     made, batch = render(clicks, 6, speakers=2, silence=0.7, overlap=0, reverb=reverb, anechoic=True, **DRY)
     for session, stems, direct in zip(made, batch.stems.abs(), batch.anechoic.abs(), strict=True):
-        for column, start, _ in session.timeline[session.timeline[:, 1] > 800].tolist():
+        for column, start, _ in session.timeline[session.timeline.start > 800]:
             for signal in (stems, direct):
                 around = signal[column, start - 400 : start + 800]
                 assert abs(int((around > 0.25 * around.max()).int().argmax()) - 400) <= 16

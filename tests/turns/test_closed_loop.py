@@ -107,7 +107,7 @@ def test_dominance_makes_shares_uneven_down_to_its_floor(corpus):
 def test_pauses_and_overlaps_stay_within_their_bounds(corpus):
     turns = {"pause_bounds": [0.1, 1.0], "overlap_bounds": [0, 0.5]}
     for session in sessions(corpus, 20, silence=0.2, overlap=0.05, turns=turns):
-        _, starts, ends = session.timeline.T
+        _, starts, ends = session.timeline.rows.T
         gaps = (starts[1:] - np.maximum.accumulate(ends)[:-1]) / 16000
         assert ((gaps <= 0) | (gaps >= 0.1)).all()
         assert -0.5 <= gaps.min() < gaps.max() <= 1.0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onthefly_sim as ots
-from onthefly_sim.plan.simulator import Simulator
+from onthefly_sim.simulator import Simulator
 from onthefly_sim.turns.profile import Profile, measure
 from tests.conversations import assert_well_formed, ratios, runs, talkers
 
@@ -81,7 +81,7 @@ def test_a_session_depends_on_its_key_alone(corpus):
 def test_the_profile_agrees_with_counting_milliseconds(corpus):
     found, talk = np.empty(len(Profile._fields)), np.empty(4)
     for one in made(corpus, 20, speakers=4, overlap=0.3, silence=0.2):
-        turns = np.round(one.timeline / (1, one.sample_rate, one.sample_rate), 2)
+        turns = np.round(one.timeline.rows / (1, one.sample_rate, one.sample_rate), 2)
         measure(turns, 0.0, 90.0, (0.0, 0.0), found, talk)
         profile, count = Profile(*found), talkers(turns, 90)
         pauses, overlaps = runs(count == 0), runs(count > 1)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import io
 from typing import Any
 
-from onthefly_sim.io.audio_writer import mix_session, write_audio
+from onthefly_sim.io.audio_writer import write_audio
 from onthefly_sim.labels.transcript import Transcript
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.session import SessionPlan
 
 
-def facts(session: Session) -> dict[str, Any]:
+def facts(session: SessionPlan) -> dict[str, Any]:
     """What was asked for, drawn and delivered."""
     return {
         "index": session.index,
@@ -27,7 +27,7 @@ def facts(session: Session) -> dict[str, Any]:
     }
 
 
-def lhotse_supervisions(session: Session, transcript: Transcript) -> list[dict[str, Any]]:
+def lhotse_supervisions(session: SessionPlan, transcript: Transcript) -> list[dict[str, Any]]:
     channel = _lhotse_channel(session)
     return [
         {
@@ -46,7 +46,7 @@ def lhotse_supervisions(session: Session, transcript: Transcript) -> list[dict[s
     ]
 
 
-def lhotse_recording(session: Session, name: str, source: str | bytes) -> dict[str, Any]:
+def lhotse_recording(session: SessionPlan, name: str, source: str | bytes) -> dict[str, Any]:
     """`source` is the path of an audio file, or its bytes."""
     channels, kind = list(range(session.channels)), "file" if isinstance(source, str) else "memory"
     return {
@@ -60,7 +60,7 @@ def lhotse_recording(session: Session, name: str, source: str | bytes) -> dict[s
 
 
 def lhotse_cut(
-    session: Session, recording: dict[str, Any], supervisions: list[dict[str, Any]]
+    session: SessionPlan, recording: dict[str, Any], supervisions: list[dict[str, Any]]
 ) -> dict[str, Any]:
     return {
         "id": recording["id"],
@@ -74,11 +74,11 @@ def lhotse_cut(
     }
 
 
-def _lhotse_channel(session: Session) -> int | list[int]:
+def _lhotse_channel(session: SessionPlan) -> int | list[int]:
     return 0 if session.channels == 1 else list(range(session.channels))
 
 
-def nemo_entry(session: Session, audio: str, rttm: str, uem: str, ctm: str) -> dict[str, Any]:
+def nemo_entry(session: SessionPlan, audio: str, rttm: str, uem: str, ctm: str) -> dict[str, Any]:
     """A line of a diarization manifest. The arguments are paths."""
     return {
         "audio_filepath": audio,
@@ -93,8 +93,10 @@ def nemo_entry(session: Session, audio: str, rttm: str, uem: str, ctm: str) -> d
     }
 
 
-def to_cut(session: Session) -> Any:
+def to_cut(session: SessionPlan) -> Any:
     from lhotse.cut.set import deserialize_cut
+
+    from onthefly_sim.render.mixer import mix_session
 
     audio = io.BytesIO()
     write_audio(audio, mix_session(session)["audio"], session.sample_rate, "float")
@@ -102,7 +104,7 @@ def to_cut(session: Session) -> Any:
     return deserialize_cut(lhotse_cut(session, recording, lhotse_supervisions(session, session.transcript)))
 
 
-def to_annotation(session: Session) -> Any:
+def to_annotation(session: SessionPlan) -> Any:
     try:
         from pyannote.core import Annotation, Segment
     except ModuleNotFoundError:

@@ -1,4 +1,4 @@
-"""A session as a pure function of (seed, epoch, index), over any schedule of configs and real recordings."""
+"""A session as a pure function of its key, over any schedule of configs and real recordings."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
-from onthefly_sim.base.randomness import Dimension, Key, Purpose
-from onthefly_sim.base.settings import choices
+from onthefly_sim.base.randomness import VALIDATION_EPOCH, Dimension, Key, Split
+from onthefly_sim.base.settings import choices, convert
 from onthefly_sim.config.config import Config
 from onthefly_sim.config.schedule import (
     Choice,
@@ -24,15 +24,14 @@ from onthefly_sim.config.schedule import (
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
 from onthefly_sim.io.cache import digest
-from onthefly_sim.plan.planner import Goals, Planner
-from onthefly_sim.plan.session import Session
+from onthefly_sim.plan.planner import Planner
 from onthefly_sim.plan.speech import Speech, period
+from onthefly_sim.plan.targets import SessionTargets
+from onthefly_sim.session import Session
+from onthefly_sim.timeline import Timeline
 
 if TYPE_CHECKING:
     from onthefly_sim.real.recordings import Recordings
-
-VALIDATION_EPOCH = -1
-"""Training counts epochs from 0, so it never meets a session of this one."""
 
 
 class Simulator:
@@ -51,10 +50,15 @@ class Simulator:
         seed: int = 0,
         sessions_per_epoch: int | None = None,
         real: Recordings | None = None,
+        split: Split = "train",
     ) -> None:
         if not isinstance(corpus, Corpus) and (corpus is not None or real is None):
             raise ConfigError(f"expected a Corpus, got {corpus!r}; use Corpus.open(store)")
         self.corpus, self.schedule, self.real = corpus, as_schedule(config), real
+        try:
+            self.split: Split = convert(split, Split)
+        except ConfigError as error:
+            raise ConfigError(f"split: {error}") from None
         self.seed = whole_number("seed", seed, 0)
         self.sessions_per_epoch = sessions_per_epoch
         if sessions_per_epoch is not None:
@@ -86,7 +90,7 @@ class Simulator:
         # What would fail in a worker fails here, and the kernels are compiled once, before workers start.
         for config, planner in self.planners.items():
             key = Key(self.seed, 0, 0)
-            planner.plan(key, Goals.draw(config, key))
+            planner.plan(key, SessionTargets.draw(config, key))
 
     @property
     def counts_steps(self) -> bool:
@@ -116,41 +120,59 @@ class Simulator:
             "seed": str(self.seed),
         }
 
-    def session(self, index: int, epoch: int = 0) -> Session:
-        key = Key(self.seed, whole_number("epoch", epoch, VALIDATION_EPOCH), whole_number("index", index, 0))
+    def key(self, index: int, epoch: int = 0, split: Split | None = None) -> Key:
+        """Validation and test sessions are the same in every epoch. Training's epoch -1 is validation."""
+        epoch, split = whole_number("epoch", epoch, VALIDATION_EPOCH), split or self.split
+        if split == "validation" or (split, epoch) == ("train", VALIDATION_EPOCH):
+            epoch, split = VALIDATION_EPOCH, "validation"
+        return Key(self.seed, 0 if split == "test" else epoch, whole_number("index", index, 0), split)
+
+    def session(self, index: int, epoch: int = 0, split: Split | None = None) -> Session:
+        """Of this simulator's split, unless another is given."""
+        key = self.key(index, epoch, split)
         config, toward, share = self._choose(key)
-        goals = Goals.draw(config, key)
+        targets = SessionTargets.draw(config, key)
         if toward is not None:
-            goals = goals.toward(Goals.draw(toward, key), share)
-        if self.corpus and key.even[Dimension.REAL] >= config.real_share:
-            return self.planners[config].plan(key, goals)
-        return self._crop_real(key, goals.crop or goals.duration)
+            targets = targets.toward(SessionTargets.draw(toward, key), share, config.max_speakers)
+        if self.corpus and key.low_discrepancy[Dimension.REAL] >= config.real_share:
+            return Session(**vars(self.planners[config].plan(key, targets)))
+        return self._crop_real(key, targets.delivered)
 
     def _choose(self, key: Key) -> Choice:
         if isinstance(self.schedule, Config):
             return Choice(self.schedule)
         position = Position(key.epoch, key.epoch * (self.sessions_per_epoch or 0) + key.index)
-        if key.epoch == VALIDATION_EPOCH:
+        if key.split != "train":
             position = Position(math.inf, math.inf)
         elif key.epoch and not self.sessions_per_epoch and self.counts_steps:
             raise ConfigError(
                 "a curriculum by step cannot count across endless epochs; set sessions_per_epoch"
             )
-        return choose(self.schedule, position, key.stream(Purpose.BLEND))
+        return choose(self.schedule, position, key.stream("blend"))
 
     def _crop_real(self, key: Key, seconds: float) -> Session:
         assert self.real is not None
         rate = self.config.sample_rate
-        crop = self.real.draw(key.stream(Purpose.REAL), round(seconds * rate), rate, self.width)
+        crop = self.real.draw(key.stream("real"), round(seconds * rate), rate, self.width)
         timeline = crop.segments[np.argsort(crop.segments[:, 1], kind="stable")]
         speakers, timeline[:, 0] = np.unique(timeline[:, 0], return_inverse=True)
         offset = self.corpus.num_speakers if self.corpus else 0
         clips = np.column_stack([crop.clips.table, np.full((len(crop.clips.table), 3), (0, 0, period(rate)))])
-        speech = Speech(speakers + offset, timeline, np.empty((0, 4), np.int64), clips).in_arrival_order()
+        speech = Speech(
+            speakers + offset, Timeline(timeline), np.empty((0, 4), np.int64), clips
+        ).in_arrival_order()
         names = tuple(self.real.speakers[speaker - offset] for speaker in speech.speakers.tolist())
         recording = crop.recording, crop.offset
         return Session(
-            key.index, key.epoch, crop.length, rate, names, speech, crop.clips, recording=recording
+            key.index,
+            key.epoch,
+            crop.length,
+            rate,
+            names,
+            speech,
+            crop.clips,
+            recording=recording,
+            split=key.split,
         )
 
 
