@@ -1,4 +1,6 @@
+import hashlib
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,6 +78,26 @@ def test_a_session_depends_on_its_key_alone(corpus):
     in_order = [simulator.session(index).segments for index in range(6)]
     assert pickle.loads(pickle.dumps(simulator)).session(5).segments == in_order[5]
     assert made(corpus, 1, seed=4)[0].segments != in_order[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "checksum", "fingerprint"),
+    [
+        ({}, "2ca30cbbfa392de3", "cd94c8153a2f1635cf26"),
+        ({"duration": 200}, "de2fe09cc564848d", "95b9dc88bc3de2ead022"),
+        (
+            {"silence": 0.3, "overlap": 0.2, "speakers": 3, "max_simultaneous": 2},
+            "2f8ddeac77654a4c",
+            "92f85c901fecd6f1cd31",
+        ),
+    ],
+)
+def test_a_config_fitted_by_the_first_release_keeps_its_sessions(corpus, changes, checksum, fingerprint):
+    config = ots.Config.load(Path(__file__).with_name("fitted_0.1.0.yaml")).replace(**changes)
+    simulator = Simulator(corpus, config, 7)
+    labels = [(one.segments, one.words) for one in map(simulator.session, range(20))]
+    assert hashlib.sha256(repr(labels).encode()).hexdigest()[:16] == checksum
+    assert simulator.fingerprints()["config"] == fingerprint
 
 
 def test_the_profile_agrees_with_counting_milliseconds(corpus):
