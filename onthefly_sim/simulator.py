@@ -114,9 +114,10 @@ class Simulator:
     def fingerprints(self) -> dict[str, str]:
         """What decides the sessions, by content and not by location."""
         banks = [[bank and bank.fingerprint for bank in (p.rooms, p.noise)] for p in self.planners.values()]
+        files = [config.turns.fingerprint for config in self.configs if config.turns.fingerprint]
         return {
             "corpus": digest([source and source.fingerprint for source in (self.corpus, self.real)]),
-            "config": digest([choices(self.schedule), banks]),
+            "config": digest([choices(self.schedule), banks, *files]),
             "seed": str(self.seed),
         }
 

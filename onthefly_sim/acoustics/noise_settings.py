@@ -60,7 +60,7 @@ class Events(Settings):
     per_minute: float = 4.0
     level_db: Range = (0.0, 12.0)
     duration: Range = (0.3, 3.0)
-    source: Sources = field(default=None, metadata={"parse": parse_sources})
+    source: Sources = field(default=None, metadata={"parse": parse_sources, "path": True})
 
     def check(self) -> None:
         self.require("per_minute", 0, 600)
@@ -84,7 +84,7 @@ class Noise(Settings):
 
     prob: float = 0.5
     snr_db: Range = (3.0, 20.0)
-    source: Sources = field(default=None, metadata={"parse": parse_sources})
+    source: Sources = field(default=None, metadata={"parse": parse_sources, "path": True})
     in_room: float = 0.0
     crossfade: float = 0.25
     events: Events | None = None

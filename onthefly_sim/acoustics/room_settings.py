@@ -37,7 +37,7 @@ class Reverb(Settings):
 
     prob: float = 0.5
     rt60: Range = (0.2, 0.7)
-    source: str | None = None
+    source: str | None = field(default=None, metadata={"path": True})
     move_prob: float = 0.0
     move_distance: float | None = None
     microphones: Microphones = field(default_factory=Microphones)

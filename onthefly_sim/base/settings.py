@@ -9,8 +9,8 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -28,11 +28,14 @@ class Settings:
     """Converts each field to its annotated type, then calls `check`.
 
     Nested settings may be given as dicts, tuples as lists or one item, and paths as `Path`.
-    A field with `metadata={"parse": function}` is converted by that function instead.
+    A field with `metadata={"parse": function}` is converted by that function instead, and one with
+    `metadata={"path": True}` stays out of fingerprints.
     """
 
     def __new__(cls: type[S], *_: Any, **values: Any) -> S:
-        cls._refuse_unknown(values)
+        # A user's subclass with an `__init__` of its own may take any keys.
+        if "__dataclass_fields__" in next(vars(base) for base in cls.__mro__ if "__init__" in vars(base)):
+            cls._refuse_unknown(values)
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -72,13 +75,29 @@ class Settings:
         known = [field.name for field in dataclasses.fields(cls)]
         for key in keys:
             if key not in known:
-                close = difflib.get_close_matches(str(key).lower(), known, n=1)
-                remedy = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(known)}"
+                remedy = suggestion(key, known).strip() or f"the keys are {', '.join(known)}"
                 raise ConfigError(f"unknown key {key!r}; {remedy}")
 
+    @classmethod
+    def parse(cls: type[S], value: Any) -> S:
+        """From what a config may hold in the place of these settings."""
+        return cls.from_dict(value)
+
     def to_dict(self) -> dict[str, Any]:
-        """Plain values that `from_dict` turns back into equal settings."""
+        """Plain values that `parse` turns back into equal settings."""
         return {field.name: plain(getattr(self, field.name)) for field in dataclasses.fields(self)}
+
+
+def suggestion(given: Any, known: Iterable[Any]) -> str:
+    """A question that names the closest of `known`, with a space after it, or nothing."""
+    close = difflib.get_close_matches(str(given).lower(), list(map(str, known)), n=1)
+    return f"did you mean {close[0]!r}? " if close else ""
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """What an object was given, as fields or otherwise, without what it has cached."""
+    is_cached = {name: isinstance(getattr(type(value), name, None), cached_property) for name in vars(value)}
+    return {name: item for name, item in vars(value).items() if not is_cached[name]}
 
 
 def plain(value: Any) -> Any:
@@ -87,6 +106,8 @@ def plain(value: Any) -> Any:
         return value.to_dict()
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
     return [plain(item) for item in value] if isinstance(value, tuple | list) else value
 
 
@@ -97,17 +118,24 @@ def choices(value: Any) -> Any:
     version leaves old checkpoints valid.
     """
     if dataclasses.is_dataclass(value):
-        chosen = {}
+        chosen = {name: choices(item) for name, item in attributes(value).items()}
         for field in dataclasses.fields(value):
             default = (
                 field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
             )
-            if field.name != "source" and (own := choices(getattr(value, field.name))) != choices(default):
-                chosen[field.name] = own
+            if field.metadata.get("path") or chosen.get(field.name) == choices(default):
+                chosen.pop(field.name, None)
         return [getattr(value, "name", ""), chosen]
     if isinstance(value, Mapping):
         return {str(key): choices(item) for key, item in value.items()}
-    return [choices(item) for item in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return [choices(item) for item in value]
+    if isinstance(value, numbers.Real | str | None) and not isinstance(value, np.generic):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    # Of a function or a foreign object only the name is the same in every process.
+    return value.tolist() if hasattr(value, "tolist") else getattr(value, "__name__", type(value).__name__)
 
 
 def convert(value: Any, kind: Any) -> Any:
@@ -117,22 +145,35 @@ def convert(value: Any, kind: Any) -> Any:
         return _convert_union(value, options)
     if origin is tuple:
         return _convert_tuple(value, kind)
-    if origin is dict and isinstance(value, Mapping):
-        return {convert(key, options[0]): convert(item, options[1]) for key, item in value.items()}
+    if origin in (list, Sequence) and options:
+        return list(_convert_tuple(value, types.GenericAlias(tuple, (options[0], ...))))
+    if origin in (dict, Mapping) and options and isinstance(value, Mapping):
+        return {convert(key, options[0]): _convert_at(key, item, options[1]) for key, item in value.items()}
     if origin is Literal:
         if value in options:
             return value
-        raise ConfigError(f"{value!r} is not one of {', '.join(map(str, options))}")
+        hint = f"; {suggestion(value, options)}".rstrip("; ")
+        raise ConfigError(f"{value!r} is not one of {', '.join(map(str, options))}{hint}")
+    kind = origin or kind
     if kind in (int, float):
         return _convert_number(value, kind)
     if kind is str and isinstance(value, os.PathLike):
         return os.fspath(value)
-    if kind is Any or (origin is None and isinstance(value, kind)):
+    if kind is Any or not isinstance(kind, type) or isinstance(value, kind):
         return value
-    if origin is None and issubclass(kind, Settings):
-        return kind.from_dict(value)
-    expected = {bool: "true or false", str: "text"}.get(kind, "keys and values")
+    if issubclass(kind, Settings):
+        return kind.parse(value)
+    if kind is np.ndarray and isinstance(value, list | tuple):
+        return np.array(value)
+    expected = {bool: "true or false", str: "text", dict: "keys and values"}.get(kind, f"a {kind.__name__}")
     raise ConfigError(f"expected {expected}, got {value!r}")
+
+
+def _convert_at(key: Any, value: Any, kind: Any) -> Any:
+    try:
+        return convert(value, kind)
+    except ConfigError as error:
+        raise ConfigError(f"{key}: {error}") from None
 
 
 def _convert_union(value: Any, options: tuple[Any, ...]) -> Any:
@@ -165,7 +206,7 @@ def _convert_number(value: Any, kind: type) -> Any:
     try:
         # Text is allowed because YAML reads 1e-3 as text, and JSON keys always are.
         number = float(value) if isinstance(value, numbers.Real | str) else math.nan
-    except ValueError:
+    except (ValueError, OverflowError):
         number = math.nan
     if isinstance(value, bool) or not math.isfinite(number) or (kind is int and not number.is_integer()):
         raise ConfigError(f"expected a {'whole ' if kind is int else ''}number, got {value!r}")

@@ -13,12 +13,13 @@ from onthefly_sim.acoustics.reverb import Reverb
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Range, Settings, convert
 from onthefly_sim.config.channel import Channel
-from onthefly_sim.config.files import preset_path, read_yaml, write_yaml
+from onthefly_sim.config.files import MOST_NESTING, base_path, preset_path, read_yaml, write_yaml
 from onthefly_sim.config.levels import Levels
-from onthefly_sim.labels.targets import GRID_KEYS, Targets
+from onthefly_sim.config.merge import merged
+from onthefly_sim.labels.targets import Targets
 from onthefly_sim.turns import fitted, markov  # noqa: F401  (importing a model registers its name)
 from onthefly_sim.turns.closed_loop import ClosedLoop
-from onthefly_sim.turns.model import TurnModel, parse_turn_model
+from onthefly_sim.turns.model import TurnModel
 from onthefly_sim.turns.ratio import Ratio, parse_ratio
 
 MOST_SPEAKERS = 16
@@ -57,7 +58,7 @@ class Config(Settings):
     silence: Ratio | None = field(default=Ratio(0.1814, 0.0081), metadata={"parse": parse_ratio})
     overlap: Ratio | None = field(default=Ratio(0.1473, 0.0047), metadata={"parse": parse_ratio})
     bridge: float = 0.2
-    turns: TurnModel = field(default=ClosedLoop(), metadata={"parse": parse_turn_model})
+    turns: TurnModel = field(default=ClosedLoop())
     levels: Levels | None = field(default=Levels())
     speed: tuple[float, ...] | None = None
     reverb: Reverb | None = None
@@ -126,13 +127,23 @@ class Config(Settings):
 
     def replace(self, **changes: Any) -> Config:
         """A copy with `changes`. A dict changes only the keys it names, but replaces `speakers` whole."""
-        return Config.from_dict(_merged(self, changes))
+        return merged(self, changes)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Config:
-        """Read a YAML or JSON file."""
+        """Read a YAML or JSON file. With `extends: PRESET_OR_FILE` it holds changes, as for `replace`."""
+        return cls._load(Path(path), ())
+
+    @classmethod
+    def _load(cls, path: Path, extending: tuple[Path, ...]) -> Config:
         try:
-            return cls.from_dict(read_yaml(Path(path)))
+            if path.resolve() in extending or len(extending) > MOST_NESTING:
+                raise ConfigError("it extends itself, directly or through other files; break the circle")
+            values = read_yaml(path)
+            if not isinstance(values, dict) or "extends" not in values:
+                return cls.from_dict(values)
+            base = base_path(convert(values.pop("extends"), str), path.parent)
+            return merged(cls._load(base, (*extending, path.resolve())), values)
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from None
 
@@ -144,19 +155,3 @@ class Config(Settings):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every setting as YAML, so that later changes of defaults cannot alter it."""
         write_yaml(self.to_dict(), Path(path))
-
-
-def _merged(settings: Settings, changes: Mapping[str, Any]) -> dict[str, Any]:
-    values = {name: getattr(settings, name) for name in settings.to_dict() if hasattr(settings, name)}
-    for name, change in changes.items():
-        current = values.get(name)
-        if isinstance(current, Settings) and isinstance(change, Mapping):
-            if isinstance(current, Targets) and change.get("format", current.format) != current.format:
-                # A new format brings its own grid.
-                change = _merged(current, dict.fromkeys(GRID_KEYS) | dict(change))
-            elif not isinstance(current, TurnModel):
-                change = _merged(current, change)
-            elif change.get("model", current.name) == current.name:
-                change = {"model": current.name, **_merged(current, change)}
-        values[name] = change
-    return values

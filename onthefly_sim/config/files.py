@@ -4,8 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.settings import suggestion
+from onthefly_sim.io.atomic import atomic_write
 
 PRESETS = Path(__file__).parent / "presets"
+OWN_FOLDER = "{config}/"
+"""At the start of a path in a config file, this stands for the folder of that file."""
+
+# The largest preset has 20,000 values, six levels deep.
+MOST_BYTES = 2**24
+MOST_VALUES = 10**6
+MOST_NESTING = 32
 
 
 def preset_names() -> list[str]:
@@ -13,22 +22,47 @@ def preset_names() -> list[str]:
 
 
 def preset_path(name: str) -> Path:
-    if name.lower() not in preset_names():
-        raise ConfigError(f"unknown preset {name!r}; the presets are {', '.join(preset_names())}")
+    names = preset_names()
+    if name.lower() not in names:
+        raise ConfigError(
+            f"unknown preset {name!r}; {suggestion(name, names)}the presets are {', '.join(names)}"
+        )
     return PRESETS / f"{name.lower()}.yaml"
 
 
+def base_path(name: str, folder: Path) -> Path:
+    """What `extends: name` in a file in `folder` refers to: a preset, unless the name has a suffix."""
+    if not Path(name).suffix:
+        return preset_path(name)
+    if not (folder / name).is_file():
+        raise ConfigError(f"extends: {folder / name} does not exist; name a preset, or a path from this file")
+    return folder / name
+
+
 def read_yaml(path: Path) -> Any:
+    if path.stat().st_size > MOST_BYTES:
+        raise ConfigError(f"the file is over {MOST_BYTES >> 20} MB, too large for a config; check the path")
     if (values := parse_yaml(path.read_bytes())) is None:
         raise ConfigError("the file is empty; give it at least one key, or {} for the defaults")
-    return values
+    return _with_folder(values, path.absolute().parent)
+
+
+def _with_folder(value: Any, folder: Path) -> Any:
+    if isinstance(value, dict):
+        return {_with_folder(key, folder): _with_folder(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_folder(item, folder) for item in value]
+    is_beside = isinstance(value, str) and value.startswith(OWN_FOLDER)
+    return str(folder / value.removeprefix(OWN_FOLDER)) if is_beside else value
 
 
 def parse_yaml(text: str | bytes) -> Any:
     """Plain values. A key given twice is an error, where YAML parsers would silently keep the last."""
     import yaml
 
-    class Loader(yaml.SafeLoader):
+    fastest: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+    class Loader(fastest):
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             seen = set()
             for key, _ in node.value:
@@ -40,13 +74,50 @@ def parse_yaml(text: str | bytes) -> Any:
             return super().construct_mapping(node, deep)
 
     try:
+        _check_size(yaml.parse(text, Loader))
         return yaml.load(text, Loader)
-    except yaml.YAMLError as error:
+    except ConfigError:
+        raise
+    except (yaml.YAMLError, ValueError) as error:
         raise ConfigError(f"not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _check_size(events: Any) -> None:
+    """Count values and levels as if aliases were written out, before anything is built."""
+    import yaml
+
+    count, deepest = 0, 0
+    anchors: dict[str | None, tuple[int, int]] = {}
+    unclosed: list[tuple[str | None, int, int]] = []
+    for event in events:
+        line = f"line {event.start_mark.line + 1}"
+        if isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _, _ in unclosed):
+                raise ConfigError(f"{line}: *{event.anchor} lies inside its own value; remove it")
+            values, levels = anchors.get(event.anchor, (1, 0))
+            count, deepest = count + values, max(deepest, len(unclosed) + levels)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, count, deepest))
+            count, deepest = count + 1, len(unclosed)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before, deepest_before = unclosed.pop()
+            anchors[anchor], deepest = (count - before, deepest - len(unclosed)), max(deepest, deepest_before)
+        else:
+            count += 1
+        if deepest > MOST_NESTING:
+            raise ConfigError(f"{line}: values are nested over {MOST_NESTING} deep; no setting needs that")
+        if count > MOST_VALUES:
+            raise ConfigError(f"{line}: over {MOST_VALUES:,} values, counting aliases; no config needs that")
 
 
 def write_yaml(values: dict[str, Any], path: Path) -> None:
     import yaml
 
-    text = yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
-    path.write_text(text, encoding="utf-8")
+    try:
+        text = yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
+    except yaml.representer.RepresenterError as error:
+        raise ConfigError(
+            f"{error.args[-1]!r} cannot be written as YAML; keep this config in Python"
+        ) from None
+    with atomic_write(path) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.named import Named
 from onthefly_sim.base.randomness import Key
-from onthefly_sim.base.settings import Settings
 from onthefly_sim.turns.draft import Draft, Scene
 from onthefly_sim.turns.script import Script
 
@@ -32,18 +32,19 @@ class Turn(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TurnModel(Settings):
+class TurnModel(Named):
     """Subclass this and write `propose`. The controller finds the words and keeps every rule.
 
     A subclass that is a frozen dataclass has its fields checked, saved and loaded with the config.
     """
 
-    name: ClassVar[str]
-    _by_name: ClassVar[dict[str, type[TurnModel]]] = {}
+    name_key = "model"
+    default_name = "closed_loop"
 
-    def __init_subclass__(cls) -> None:
-        cls.name = vars(cls).get("name", cls.__name__)
-        TurnModel._by_name[cls.name] = cls
+    @property
+    def fingerprint(self) -> str | None:
+        """Names the content of any files that the model reads, so that a resumed run notices a change."""
+        return None
 
     def propose(self, scene: Scene, rng: np.random.Generator) -> Iterable[Turn]:
         """Yield turns in order of start, without end, using no randomness but `rng`."""
@@ -83,20 +84,3 @@ class TurnModel(Settings):
             f"the turns of the model {self.name} did not fill {scene.duration:g} s; "
             "keep yielding turns that move the conversation on"
         )
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"model": self.name, **super().to_dict()}
-
-
-def parse_turn_model(value: Any) -> TurnModel:
-    """A model from an instance, its name, or its keys with the name under `model`."""
-    if isinstance(value, TurnModel):
-        return value
-    values = dict(value) if isinstance(value, Mapping) else {"model": value}
-    name = values.pop("model", "closed_loop")
-    if not isinstance(name, str) or name not in TurnModel._by_name:
-        known = ", ".join(TurnModel._by_name)
-        raise ConfigError(
-            f"unknown model {name!r}; use one of {known}, or import your own model's class first"
-        )
-    return TurnModel._by_name[name].from_dict(values)

@@ -1,6 +1,10 @@
+from dataclasses import dataclass
+
+import numpy as np
 import pytest
 
 import onthefly_sim as ots
+from onthefly_sim.base.settings import choices
 from onthefly_sim.config.files import preset_names
 
 FULL = """\
@@ -78,7 +82,20 @@ def test_an_unknown_keyword_is_refused_like_an_unknown_key():
         ("a: [1\n", "line 1"),
         ("- 1", "keys"),
         ("# nothing", "is empty"),
+        ("duration: " + "[" * 3000 + "]" * 3000, "line 1: values are nested over 32 deep"),
+        ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000)), "nested over"),
+        (
+            "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)),
+            "line 7: over 1,000,000 values",
+        ),
+        ("duration: &a [*a]", "inside its own value"),
+        ("duration: 1" + "0" * 400, "expected a number"),
+        ("duration: 2020-13-45", "month must be"),
+        ("extends: bad.yaml", "extends itself"),
+        ("extends: diarisation", "did you mean 'diarization'"),
+        ("extends: gone.yaml", "gone.yaml does not exist"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_bad_file_is_named_with_the_place(tmp_path, text, message):
     (tmp_path / "bad.yaml").write_text(text)
@@ -99,3 +116,46 @@ def test_presets_load_and_an_unknown_one_lists_them():
     assert all(isinstance(ots.Config.preset(name), ots.Config) for name in preset_names())
     with pytest.raises(ots.ConfigError, match="the presets are ami"):
         ots.Config.preset("../ami")
+
+
+def test_replace_changes_the_one_channel_and_asks_which_of_several():
+    wideband = ots.Config(channel={"prob": 0.2, "band_hz": [50, 7000], "codec": None})
+    assert wideband.replace(channel={"prob": 1}) == ots.Config(
+        channel={"prob": 1, "band_hz": [50, 7000], "codec": None}
+    )
+    with pytest.raises(ots.ConfigError, match=r"channel: there are 2.*whole list"):
+        ots.Config(channel=[{"prob": 0.1}, {"prob": 0.2}]).replace(channel={"prob": 0.5})
+
+
+def test_a_file_extends_a_preset_or_a_file_and_names_paths_beside_it(tmp_path):
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared" / "base.yaml").write_text("extends: vad\nnoise: {source: '{config}/hum'}\n")
+    (tmp_path / "mine.yaml").write_text("extends: shared/base.yaml\nnoise: {prob: 1}\nduration: 12\n")
+    expected = ots.Config.preset("vad", duration=12, noise={"prob": 1, "source": tmp_path / "shared" / "hum"})
+    assert ots.Config.load(tmp_path / "mine.yaml") == expected
+
+
+class Plain(ots.TurnModel):
+    def __init__(self, pause):
+        self.pauses = np.array([pause, pause])
+
+
+@dataclass(frozen=True)
+class Listed(ots.TurnModel):
+    source: str
+    lengths: list[float]
+
+
+@pytest.mark.parametrize(
+    ("one", "same", "other"),
+    [
+        (Plain(0.1), Plain(pause=0.1), Plain(0.2)),
+        (Listed("a", [1, 2]), Listed("a", (1.0, 2.0)), Listed("b", [1, 2])),
+        (Listed("a", [1]), ots.Config(turns=Listed("a", 1).to_dict()).turns, Listed("a", [3])),
+    ],
+)
+def test_a_users_models_are_equal_and_fingerprinted_by_what_they_hold(one, same, other):
+    one, same, other = (ots.Config(turns=model) for model in (one, same, other))
+    assert one == same != other
+    assert choices(one) == choices(same) != choices(other)
+    assert len({one, same, other}) == 2
