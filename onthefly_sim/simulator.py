@@ -155,7 +155,7 @@ class Simulator:
         assert self.real is not None
         rate = self.config.sample_rate
         crop = self.real.draw(key.stream("real"), round(seconds * rate), rate, self.width)
-        timeline = crop.segments[np.argsort(crop.segments[:, 1], kind="stable")]
+        timeline = crop.timeline.rows.copy()
         speakers, timeline[:, 0] = np.unique(timeline[:, 0], return_inverse=True)
         offset = self.corpus.num_speakers if self.corpus else 0
         clips = np.column_stack([crop.clips.table, np.full((len(crop.clips.table), 3), (0, 0, period(rate)))])

@@ -18,6 +18,7 @@ from onthefly_sim.io.ragged import RaggedArray
 from onthefly_sim.real.annotations import PathLike, annotated_cuts, annotated_files
 from onthefly_sim.real.index import index_folder
 from onthefly_sim.real.recording_buffer import RecordingBuffer
+from onthefly_sim.timeline import Timeline
 
 _REDRAWS = 8
 """Tries for a crop of full length, before the longest shortened one is taken."""
@@ -31,16 +32,18 @@ class Crop:
 
     Attributes:
         length: Samples; fewer than asked when the labelled region is shorter or too crowded.
-        segments: int64 [segments, 3] in order of start: index into `Recordings.speakers`, then start
-            and end in samples of the crop. A speaker's segments never overlap.
+        timeline: In samples of the crop, with speakers as indices into `Recordings.speakers`. A
+            speaker's segments never overlap.
         clips: One clip, whose gain restores the recording's own level.
+        level: RMS of the labelled speech of the whole recording at that gain, where full scale is 1.
         recording: Its name in the RTTM or manifest.
         offset: Seconds into that recording at which the crop starts.
     """
 
     length: int
-    segments: np.ndarray
+    timeline: Timeline
     clips: Clips
+    level: float
     recording: str
     offset: float
 
@@ -99,14 +102,14 @@ class Recordings:
         best = None
         for attempt in range(1, _MAX_DRAWS):
             number, start, span = self._place(rng, length, sample_rate)
-            segments = self._segments(number, start, span, sample_rate)
-            usable = _uncrowded_length(segments, span, max_speakers)
+            timeline = self._timeline(number, start, span, sample_rate)
+            usable = _uncrowded_length(timeline, span, max_speakers)
             if usable == span > 0:
-                return self._crop(number, start, span, segments, sample_rate)
+                return self._crop(number, start, span, timeline, sample_rate)
             if usable > (best[2] if best else 0):
                 best = number, start, usable
             if best and attempt >= _REDRAWS:
-                return self._crop(*best, self._segments(*best, sample_rate), sample_rate)
+                return self._crop(*best, self._timeline(*best, sample_rate), sample_rate)
         raise DataError(
             f"the real recordings always have more than {max_speakers} speaker(s) at once; allow more"
         )
@@ -122,18 +125,16 @@ class Recordings:
         length = min(length, last - first)
         return int(number), first + int(where * (last - first - length + 1)), length
 
-    def _segments(self, number: int, start: int, length: int, sample_rate: int) -> np.ndarray:
+    def _timeline(self, number: int, start: int, length: int, sample_rate: int) -> Timeline:
         index = self._arrays.index
         own = slice(*index["first_segment"][number : number + 2].tolist())
         first = index["reach"][own].searchsorted(start / sample_rate)
         stop = index["starts"][own].searchsorted((start + length) / sample_rate)
-        segments = np.rint(index["segments"][own][first:stop] * (1, sample_rate, sample_rate)).astype(
-            np.int64
-        )
-        segments[:, 1:] = np.minimum(np.maximum(segments[:, 1:] - start, 0), length)
-        return segments[segments[:, 2] > segments[:, 1]]
+        rows = np.rint(index["segments"][own][first:stop] * (1, sample_rate, sample_rate)).astype(np.int64)
+        timeline = Timeline(rows).crop(start, start + length)
+        return timeline[timeline.length > 0]
 
-    def _crop(self, number: int, start: int, length: int, segments: np.ndarray, sample_rate: int) -> Crop:
+    def _crop(self, number: int, start: int, length: int, timeline: Timeline, sample_rate: int) -> Crop:
         description = self._arrays.item(number).tobytes()
         described = json.loads(description)
         scale = float(self._arrays.index["scale"][number])
@@ -141,16 +142,14 @@ class Recordings:
         clips = Clips(
             (buffer,), np.array([[0, PADDING + start, 0, length, 0, 0]], np.int64), np.array([buffer.gain])
         )
-        return Crop(length, segments, clips, described["name"], described["offset"] + start / sample_rate)
+        level, offset = float(self._arrays.index["level"][number]), described["offset"] + start / sample_rate
+        return Crop(length, timeline, clips, level, described["name"], offset)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.folder,)
 
 
-def _uncrowded_length(segments: np.ndarray, length: int, max_speakers: int) -> int:
+def _uncrowded_length(timeline: Timeline, length: int, max_speakers: int) -> int:
     """Samples before the first speaker too many begins."""
-    speakers = segments[:, 0].tolist()
-    arrivals = list(dict.fromkeys(speakers))
-    return (
-        length if len(arrivals) <= max_speakers else int(segments[speakers.index(arrivals[max_speakers]), 1])
-    )
+    ordered, _ = timeline.in_arrival_order()
+    return int(ordered.start[ordered.speaker >= max_speakers].min(initial=length))

@@ -47,7 +47,7 @@ def assert_labels(recordings, crop, turns, rate=RATE):
     first = round(crop.offset * rate)
     found = {name: np.zeros(crop.length, int) for name in recordings.speakers}
     expected = {name: np.zeros(crop.length, int) for name, _, _ in turns}
-    for speaker, start, end in crop.segments:
+    for speaker, start, end in crop.timeline:
         assert 0 <= start < end <= crop.length
         found[recordings.speakers[speaker]][start:end] += 1
     for name, start, end in turns:
@@ -80,6 +80,17 @@ def test_float_files_keep_their_level_and_resolution(tmp_path, level):
     assert np.abs(listen(crops(label(tmp_path), 1, 20)[0]) - audio).max() < 2e-4 * level
 
 
+def test_a_crops_level_is_that_of_its_recordings_labelled_speech(tmp_path):
+    audio = 0.001 * np.random.default_rng(0).standard_normal(200 * RATE)
+    audio[10 * RATE : 60 * RATE] *= 30
+    audio[100 * RATE : 150 * RATE] *= 40
+    audio[180 * RATE :] *= 200
+    soundfile.write(tmp_path / "a.wav", audio, RATE)
+    turns = [("ann", 10, 60), ("bob", 20, 50), ("bob", 100, 150), ("cy", 180, 200)]
+    levels = {crop.level for crop in crops(label(tmp_path, turns, uem="a 1 0 170"), 20, 2)}
+    assert list(levels) == [pytest.approx(np.sqrt((0.03**2 + 0.04**2) / 2), rel=0.03)]
+
+
 def test_crops_are_spread_over_the_uem_and_never_leave_it(tmp_path):
     for name in "abc":
         save(tmp_path / f"{name}.wav")
@@ -102,7 +113,7 @@ def test_crowded_crops_leave_no_speech_unlabelled(tmp_path, seconds, max_speaker
     recordings = label(tmp_path)
     for crop in crops(recordings, 40, seconds, max_speakers=max_speakers):
         assert crop.length > 0
-        assert len(set(crop.segments[:, 0])) <= max_speakers
+        assert len(set(crop.timeline.speaker)) <= max_speakers
         assert_labels(recordings, crop, TURNS)
 
 
