@@ -15,7 +15,7 @@ from benchmarks.speed import CLEAN
 from benchmarks.yardsticks import rate, stream
 from onthefly_sim.store import layout
 from onthefly_sim.store.store import Store
-from onthefly_sim.store.writer import StoreWriter, Utterance
+from onthefly_sim.store.writer import StoredUtterance, StoreWriter
 
 
 def multiply(store: Store, copies: int, folder: Path) -> None:
@@ -26,7 +26,7 @@ def multiply(store: Store, copies: int, folder: Path) -> None:
             for number, row in enumerate(store.utterances):
                 words = np.arange(row[layout.WORDS]) + row[layout.FIRST_WORD]
                 sound = store.samples(number), store.words[words], store.text(words), store.level[number]
-                writer.add(Utterance(f"{copy}-{row[layout.SPEAKER]}", *sound, store.background[number]))
+                writer.add(StoredUtterance(f"{copy}-{row[layout.SPEAKER]}", *sound, store.background[number]))
         writer.finish()
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import onthefly_sim as ots
 from onthefly_sim.simulator import Simulator
 from onthefly_sim.store.publish import claim, draft_of
-from onthefly_sim.store.writer import StoreWriter, Utterance
+from onthefly_sim.store.writer import StoredUtterance, StoreWriter
 
 FEW_ROOMS = {"prob": 1, "rooms": 4}
 
@@ -48,7 +48,9 @@ def write_corpus(path, utterances, sample_rate=16000):
             text = [f"{speaker}.{number}.{word}" for word in range(len(words))]
             writer.begin_recording(str(number))
             writer.add(
-                Utterance(speaker, np.rint(audio * 32768).astype(np.int16), np.array(words), text, level)
+                StoredUtterance(
+                    speaker, np.rint(audio * 32768).astype(np.int16), np.array(words), text, level
+                )
             )
         writer.finish()
     return ots.Corpus.open(path)

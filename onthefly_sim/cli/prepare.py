@@ -29,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="folder, top-folder, file, a utt2spk file, or a pattern with one group (default: the "
         "alignment, utt2spk, or an unambiguous layout)",
     )
+    add(
+        "--dialogues",
+        metavar="PATTERN",
+        help="for conversations in several files: a pattern whose groups are a file's dialogue and, for the "
+        r"lines of a script, its order, such as '(.+)_(\d+)$'",
+    )
     add("--audio-root", metavar="FOLDER", help="where a manifest's relative paths start")
     add("--index-only", action="store_true", help="leave the audio in its files instead of copying it")
     add("--vad", choices=["silero", "energy"], help="find the speech in audio that has no alignment")

@@ -1,4 +1,4 @@
-"""Pairs audio with its transcripts, in a scratch database so that memory stays flat."""
+"""Pairs audio with its alignments, in a scratch database so that memory stays flat."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from onthefly_sim.ingest.alignment import Alignment
 from onthefly_sim.ingest.report import Reason, Unusable
 from onthefly_sim.ingest.sources import files_of, identify
-from onthefly_sim.ingest.transcript import Transcript
 from onthefly_sim.io.audio import AUDIO_ENDINGS
 
 _SEPARATORS = re.compile(r"[\s/\\_-]+")
@@ -26,8 +26,8 @@ _SCHEMA = """
     CREATE TABLE audio (id INTEGER PRIMARY KEY, name, place, data, UNIQUE (name, place));
     CREATE TABLE keys (key, audio, PRIMARY KEY (key, audio)) WITHOUT ROWID;
     CREATE TABLE folders (name PRIMARY KEY) WITHOUT ROWID;
-    CREATE TABLE transcripts (id INTEGER PRIMARY KEY, audio, data);
-    CREATE INDEX by_audio ON transcripts (audio);
+    CREATE TABLE alignments (id INTEGER PRIMARY KEY, audio, data);
+    CREATE INDEX by_audio ON alignments (audio);
     CREATE TABLE mentions (text PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE speakers (recording PRIMARY KEY, speaker) WITHOUT ROWID;
 """
@@ -39,7 +39,7 @@ class Recording:
 
     name: str
     audio: Any
-    transcripts: list[Transcript]
+    alignments: list[Alignment]
 
 
 class Catalog:
@@ -110,19 +110,19 @@ class Catalog:
             raise Unusable(Reason.NO_AUDIO, "")
         return found[0][0]
 
-    def add_transcript(self, audio: int, transcript: Transcript) -> None:
-        data = pickle.dumps(vars(transcript) | {"audio": None})
-        self._db.execute("INSERT INTO transcripts VALUES (NULL, ?, ?)", (audio, data))
+    def add_alignment(self, audio: int, alignment: Alignment) -> None:
+        data = pickle.dumps(vars(alignment) | {"audio": None})
+        self._db.execute("INSERT INTO alignments VALUES (NULL, ?, ?)", (audio, data))
         self.digest.update(data)
 
     @contextmanager
     def all_or_none(self) -> Iterator[None]:
-        """Forget the block's transcripts if it fails: half a file would leave speech unlabelled."""
-        last = self._db.execute("SELECT coalesce(max(id), 0) FROM transcripts").fetchone()
+        """Forget the block's alignments if it fails: half a file would leave speech unlabelled."""
+        last = self._db.execute("SELECT coalesce(max(id), 0) FROM alignments").fetchone()
         try:
             yield
         except ValueError:
-            self._db.execute("DELETE FROM transcripts WHERE id > ?", last)
+            self._db.execute("DELETE FROM alignments WHERE id > ?", last)
             raise
 
     def is_first_mention(self, text: str) -> bool:
@@ -145,10 +145,19 @@ class Catalog:
     def __iter__(self) -> Iterator[Recording]:
         """In name order. Pieces of one file that differ only in their words are joined."""
         for number, name, audio in self._db.execute("SELECT id, name, data FROM audio ORDER BY name, place"):
-            joined: dict[Any, Transcript] = {}
-            for (data,) in self._db.execute("SELECT data FROM transcripts WHERE audio = ?", (number,)):
-                new = Transcript(**pickle.loads(data))
-                key = new.origin, new.speaker, new.channel, new.kind, new.span, new.problem
+            joined: dict[Any, Alignment] = {}
+            for (data,) in self._db.execute("SELECT data FROM alignments WHERE audio = ?", (number,)):
+                new = Alignment(**pickle.loads(data))
+                key = (
+                    new.origin,
+                    new.speaker,
+                    new.channel,
+                    new.kind,
+                    new.span,
+                    new.problem,
+                    new.dialogue,
+                    new.order,
+                )
                 if joined.setdefault(key, new) is not new:
                     joined[key].words += new.words
             yield Recording(os.fsdecode(name), pickle.loads(audio), list(joined.values()))

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from onthefly_sim.base.errors import DataError
+from onthefly_sim.ingest.alignment import Alignment
 from onthefly_sim.ingest.catalog import Catalog
 from onthefly_sim.ingest.readers.formats import MANIFEST_ENDINGS, READERS, read_alignments
 from onthefly_sim.ingest.readers.lhotse_manifests import read_lhotse
 from onthefly_sim.ingest.report import LeftOut, Reason, Report, Unusable
 from onthefly_sim.ingest.sources import with_absolute_paths
-from onthefly_sim.ingest.transcript import Transcript
 from onthefly_sim.io.audio import AUDIO_ENDINGS
 from onthefly_sim.io.text import walk_files
 from onthefly_sim.store.layout import HEADER
@@ -35,7 +35,7 @@ class Collector:
     def add_source(self, source: Any, alignments: Sequence[Path] = ()) -> None:
         """`source` is an audio folder or file, a manifest or a folder of them, or lhotse objects.
 
-        Files among `alignments` are left for `add_alignments`.
+        Files among `alignments` are left for `add_files`.
         """
         name = source if isinstance(source, str | os.PathLike) else "the cut set"
         if name is not source:
@@ -43,9 +43,9 @@ class Collector:
                 raise DataError(
                     f"expected a path or lhotse cuts, got a {type(source).__name__}; pass a CutSet"
                 )
-            for transcript in read_lhotse(source):
-                transcript.origin = "the cuts"
-                self._place(transcript, (), [self.audio_root or Path.cwd()])
+            for alignment in read_lhotse(source):
+                alignment.origin = "the cuts"
+                self._place(alignment, (), [self.audio_root or Path.cwd()])
         elif (path := existing(source)).is_dir() or path.name.lower().endswith(AUDIO_ENDINGS):
             self._add_folder(path)
         else:
@@ -60,24 +60,22 @@ class Collector:
         if not self.is_audio_folder:
             self.report.failed_recordings += self.report.files(Reason.NO_AUDIO, Reason.UNREADABLE)
 
-    def add_alignments(self, place: Path) -> int:
+    def add_files(self, place: Path) -> int:
         """Add a file, or those under a folder. Returns how many there were."""
         count = 0
         for file in walk_files(place, READERS) if place.is_dir() else [place]:
             if file.name != HEADER:
                 count += 1
-                self.add_transcripts(read_alignments(file), file)
+                self.add_alignments(read_alignments(file), file)
         return count
 
-    def add_transcripts(
-        self, transcripts: Iterable[Transcript], file: Path, roots: Sequence[Path] = ()
-    ) -> None:
+    def add_alignments(self, alignments: Iterable[Alignment], file: Path, roots: Sequence[Path] = ()) -> None:
         """Add what is being read from `file`. With `roots` to look in, the audio it names is added too."""
         try:
             with self.catalog.all_or_none():
-                for transcript in transcripts:
-                    transcript.origin = str(file)
-                    self._place(transcript, file.parent.parts[-3:], roots)
+                for alignment in alignments:
+                    alignment.origin = str(file)
+                    self._place(alignment, file.parent.parts[-3:], roots)
         except ValueError as error:
             detail = str(error).removeprefix(str(file)).lstrip(": ")
             self.report.add(LeftOut(str(file), Reason.UNREADABLE, detail))
@@ -97,26 +95,26 @@ class Collector:
     def _add_manifests(self, files: list[Path]) -> None:
         for file in files:
             roots = [self.audio_root] if self.audio_root else [Path.cwd(), *file.parents]
-            self.add_transcripts(read_alignments(file), file, roots)
+            self.add_alignments(read_alignments(file), file, roots)
 
-    def _place(self, transcript: Transcript, folders: Sequence[str], roots: Sequence[Path]) -> None:
-        name = transcript.recording
+    def _place(self, alignment: Alignment, folders: Sequence[str], roots: Sequence[Path]) -> None:
+        name = alignment.recording
         try:
-            if roots and transcript.audio is not None:
-                audio = self.catalog.add_audio(name, with_absolute_paths(transcript.audio, roots))
+            if roots and alignment.audio is not None:
+                audio = self.catalog.add_audio(name, with_absolute_paths(alignment.audio, roots))
             else:
                 audio = self.catalog.find_audio(name, () if "/" in name else folders)
         except Unusable as error:
-            reason, detail = (Reason.UNREADABLE, transcript.problem) if transcript.problem else error.args
-            place = f"{transcript.origin} ({name})"
+            reason, detail = (Reason.UNREADABLE, alignment.problem) if alignment.problem else error.args
+            place = f"{alignment.origin} ({name})"
             if self.catalog.is_first_mention(place):
                 self.report.add(LeftOut(place, reason, detail))
             return
-        if roots and self.realign and transcript.kind == "words" and transcript.words:
-            text = " ".join(label for _, _, label in transcript.words if label)
-            transcript = replace(transcript, kind="turns", words=[(*transcript.span, text)])
-        if transcript.words or transcript.problem or transcript.audio is None:
-            self.catalog.add_transcript(audio, transcript)
+        if roots and self.realign and alignment.kind == "words" and alignment.words:
+            text = " ".join(label for _, _, label in alignment.words if label)
+            alignment = replace(alignment, kind="turns", words=[(*alignment.span, text)])
+        if alignment.words or alignment.problem or alignment.audio is None:
+            self.catalog.add_alignment(audio, alignment)
 
 
 def existing(path: str | os.PathLike[str]) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -18,10 +19,11 @@ from onthefly_sim.base.version import __version__
 from onthefly_sim.ingest.attribution import attribute, number_channels
 from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.collect import Collector, existing
+from onthefly_sim.ingest.decode import DecodeJob, decode, failed_job, start_jobs
+from onthefly_sim.ingest.dialogues import name_dialogue
 from onthefly_sim.ingest.readers.formats import READERS
-from onthefly_sim.ingest.render import Job, failed_job, render, start_jobs
 from onthefly_sim.ingest.report import ORDINARY, Reason, Report, Unusable
-from onthefly_sim.ingest.speakers import SpeakerNamer
+from onthefly_sim.ingest.speakers import SpeakerNamer, compile_pattern
 from onthefly_sim.ingest.vad import add_speech, require_vad
 from onthefly_sim.store import layout
 from onthefly_sim.store.publish import claim, draft_of
@@ -37,6 +39,7 @@ class PrepareOptions(Settings):
         alignments: Files or folders. By default an audio folder's alignments are looked for in it.
         sample_rate: The store's rate, in Hz.
         speakers: `folder`, `top-folder`, `file`, a utt2spk file, or a pattern with one group.
+        dialogues: A pattern for recording names. Its groups give the dialogue and, optionally, the order.
         audio_root: Where a manifest's relative paths start.
         index_only: Leave the audio in its files instead of copying it.
         vad: Find the speech in recordings that have no alignment.
@@ -48,6 +51,7 @@ class PrepareOptions(Settings):
     alignments: tuple[str, ...] | None = None
     sample_rate: int = 16000
     speakers: str | None = None
+    dialogues: str | None = None
     audio_root: str | None = None
     index_only: bool = False
     vad: Literal["silero", "energy"] | None = None
@@ -101,10 +105,10 @@ def prepare(source: Any, store: str | os.PathLike[str], **options: Any) -> Path:
 def _collect(source: Any, collector: Collector, alignments: list[Path]) -> None:
     collector.add_source(source, alignments)
     for place in alignments:
-        if not collector.add_alignments(place):
+        if not collector.add_files(place):
             raise DataError(f"{place} has no alignments; they end in {', '.join(READERS)}")
     if collector.is_audio_folder and not alignments:
-        collector.add_alignments(existing(collector.catalog.root or source))
+        collector.add_files(existing(collector.catalog.root or source))
         if Path(source).is_dir():
             # Alignments that lie among the audio are meant for it, so their files have been lost.
             collector.report.failed_recordings += collector.report.files(Reason.NO_AUDIO)
@@ -133,42 +137,46 @@ def _convert(
 
 def _finished_jobs(
     catalog: Catalog, namer: SpeakerNamer, report: Report, settings: PrepareOptions
-) -> Generator[Job, None, None]:
-    rate = settings.sample_rate
+) -> Generator[DecodeJob, None, None]:
+    rate, example = settings.sample_rate, r"one such as '(.+)_(\d+)$'"
+    dialogues = compile_pattern("dialogues", settings.dialogues, example) if settings.dialogues else None
 
-    def start(item: Recording | Job) -> list[Job]:
-        return [item] if isinstance(item, Job) else start_jobs(item, rate, settings.index_only)
+    def start(item: Recording | DecodeJob) -> list[DecodeJob]:
+        return [item] if isinstance(item, DecodeJob) else start_jobs(item, rate, settings.index_only)
 
     with Threads(settings.jobs) as threads:
         recordings: Iterable[Recording] = catalog
         if settings.vad:
             recordings = threads.map(partial(add_speech, vad=settings.vad), recordings)
-        labelled = (_label(recording, namer, report) for recording in recordings)
+        labelled = (_label(recording, namer, dialogues, report) for recording in recordings)
         jobs = chain.from_iterable(threads.map(start, labelled, batch=4))
-        yield from threads.map(partial(render, rate=rate), jobs, needed=lambda job: job.pieces)
+        yield from threads.map(partial(decode, rate=rate), jobs, needed=lambda job: job.spans)
 
 
-def _label(recording: Recording, namer: SpeakerNamer, report: Report) -> Recording | Job:
+def _label(
+    recording: Recording, namer: SpeakerNamer, dialogues: re.Pattern[str] | None, report: Report
+) -> Recording | DecodeJob:
     """The recording with its speakers and channels settled, or the job that reports why it cannot be."""
     try:
-        if not recording.transcripts:
+        if not recording.alignments:
             raise Unusable(Reason.NO_ALIGNMENT, "")
-        for transcript in recording.transcripts:
-            if transcript.problem:
-                raise Unusable(Reason.UNREADABLE, f"{transcript.origin}: {transcript.problem}")
-        number_channels(recording.transcripts)
-        recording.transcripts = attribute(recording.transcripts)
-        if all(transcript.kind == "turns" for transcript in recording.transcripts):
-            raise Unusable(Reason.UNALIGNED, f"{recording.name} in {recording.transcripts[0].origin}")
+        for alignment in recording.alignments:
+            if alignment.problem:
+                raise Unusable(Reason.UNREADABLE, f"{alignment.origin}: {alignment.problem}")
+        number_channels(recording.alignments)
+        recording.alignments = attribute(recording.alignments)
+        if all(alignment.kind == "turns" for alignment in recording.alignments):
+            raise Unusable(Reason.UNALIGNED, f"{recording.name} in {recording.alignments[0].origin}")
         report.notes[f"speakers named by {namer.name(recording)}"] += 1
     except Unusable as error:
         return failed_job(recording, error)
-    if any(transcript.kind == "speech" for transcript in recording.transcripts):
+    name_dialogue(recording, dialogues)
+    if any(alignment.kind == "speech" for alignment in recording.alignments):
         report.notes["speech without word times, divided into word-sized units with no text"] += 1
     return recording
 
 
-def _write(job: Job, writer: StoreWriter, report: Report) -> None:
+def _write(job: DecodeJob, writer: StoreWriter, report: Report) -> None:
     for item in job.left_out:
         report.add(item)
     if job.utterances:

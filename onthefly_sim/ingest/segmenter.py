@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import unicodedata
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onthefly_sim.ingest.alignment import CUT_OFF, UNTIMED, Alignment, label_kind, sound_kind
 from onthefly_sim.ingest.report import Reason, Unusable
-from onthefly_sim.ingest.transcript import CUT_OFF, UNTIMED, Transcript, label_kind
 
 # All in seconds.
 LONGEST_WORD = 5.0
 LONGEST_UTTERANCE = 60.0
 LONGEST_ROOM = 1.0
+SHORTEST_SOUND = 0.05
 _PAST_END = 0.05
 _OWN_OVERLAP = 0.03
 _SAME_TIME = 0.006
@@ -35,14 +37,15 @@ class Label:
     start: int
     end: int
     text: str
-    transcript: Transcript
+    alignment: Alignment
     fault: Reason | None = None
 
 
-class Piece(NamedTuple):
+class UtteranceSpan(NamedTuple):
     """An utterance to be: samples `start` to `stop` of the recording, and int [words, 2] within them.
 
-    With no `text`, the words are stretches of speech that are yet to be divided.
+    With no `text`, the words are stretches of speech that are yet to be divided. `sounds` are
+    the kind, start and end in the recording of the speaker's vocal sounds that lie nearest to it.
     """
 
     speaker: str
@@ -50,11 +53,13 @@ class Piece(NamedTuple):
     stop: int
     words: np.ndarray
     text: list[str] | None
+    alignment: Alignment
+    sounds: list[tuple[str, int, int]]
 
 
-def segment(transcripts: list[Transcript], length: int, rate: int) -> tuple[list[Piece], list[Label]]:
+def segment(alignments: list[Alignment], length: int, rate: int) -> tuple[list[UtteranceSpan], list[Label]]:
     """The usable pieces of `length` samples of audio, and the labels that were left out."""
-    labels = [label for transcript in transcripts for label in _labels(transcript, length, rate)]
+    labels = [label for alignment in alignments for label in _labels(alignment, length, rate)]
     late = [label for label in labels if label.fault is Reason.PAST_END]
     if len(late) > 1:
         raise Unusable(
@@ -63,22 +68,49 @@ def segment(transcripts: list[Transcript], length: int, rate: int) -> tuple[list
         )
     labels.sort(key=lambda label: (label.start, label.end))
     labels = _mark_overlaps(_settle_own_words(labels, rate), rate)
-    return list(_pieces(labels, length, rate)), [label for label in labels if label.fault]
+    spans, left_out = list(_pieces(labels, length, rate)), [label for label in labels if label.fault]
+    if left_out:
+        _attach_sounds(spans, labels, length, rate)
+    return spans, left_out
 
 
-def _labels(transcript: Transcript, length: int, rate: int) -> Iterator[Label]:
-    are_words, slack = transcript.kind == "words", _PAST_END * rate
-    for begins, ends, text in transcript.words:
+def _attach_sounds(spans: list[UtteranceSpan], labels: list[Label], length: int, rate: int) -> None:
+    """Give each marked sound that no other label reaches into to its speaker's nearest utterance."""
+    own: dict[str | None, list[UtteranceSpan]] = {}
+    for span in spans:
+        own.setdefault(span.alignment.speaker, []).append(span)
+    reached, slack = 0, round(_OTHERS_OVERLAP * rate)
+    for label, following in zip(labels, [*(label.start for label in labels[1:]), length], strict=True):
+        is_alone = reached - slack <= label.start and label.end <= following + slack
+        reached = max(reached, label.end)
+        if (
+            label.fault is Reason.NOISE
+            and is_alone
+            and max(SHORTEST_SOUND * rate, 1) <= label.end - label.start <= LONGEST_WORD * rate
+            and (kind := sound_kind(label.text))
+            and (theirs := own.get(label.alignment.speaker))
+        ):
+            after = bisect(theirs, label.start, key=lambda span: span.start)
+            nearest = min(
+                theirs[max(after - 1, 0) : after + 1],
+                key=lambda span: max(label.start - span.stop, span.start - label.end),
+            )
+            nearest.sounds.append((kind, max(label.start, 0), min(label.end, length)))
+
+
+def _labels(alignment: Alignment, length: int, rate: int) -> Iterator[Label]:
+    are_words, slack = alignment.kind == "words", _PAST_END * rate
+    for begins, ends, text in alignment.words:
         kind = label_kind(text) if are_words or text else "word"
-        if transcript.kind == "turns":
+        if alignment.kind == "turns":
             yield Label(
-                round(begins * rate), round(min(ends * rate, length)), text, transcript, Reason.UNALIGNED
+                round(begins * rate), round(min(ends * rate, length)), text, alignment, Reason.UNALIGNED
             )
             continue
         if kind == "pause" or (kind == "noise" and begins == ends and text != UNTIMED):
             continue
         if not math.isfinite(begins + ends):
-            raise Unusable(Reason.UNREADABLE, f"{transcript.origin}: {text!r} runs from {begins} to {ends}")
+            raise Unusable(Reason.UNREADABLE, f"{alignment.origin}: {text!r} runs from {begins} to {ends}")
         start, end, fault = round(begins * rate), round(ends * rate), None
         if kind == "noise":
             fault = _MARKS.get(text, Reason.NOISE)
@@ -89,13 +121,13 @@ def _labels(transcript: Transcript, length: int, rate: int) -> Iterator[Label]:
         elif are_words and end - start > LONGEST_WORD * rate:
             fault = Reason.TOO_LONG
         if fault:
-            yield Label(start, max(start, end), text, transcript, fault)
+            yield Label(start, max(start, end), text, alignment, fault)
         elif are_words:
-            yield Label(start if start > 0 else 0, end if end < length else length, text, transcript)
+            yield Label(start if start > 0 else 0, end if end < length else length, text, alignment)
         else:
             start, end = max(start, 0), min(end, length)
             edges = np.linspace(start, end, math.ceil((end - start) / rate / LONGEST_UTTERANCE) + 1)
-            yield from (Label(a, b, "", transcript) for a, b in pairwise(edges.astype(int).tolist()))
+            yield from (Label(a, b, "", alignment) for a, b in pairwise(edges.astype(int).tolist()))
 
 
 def _settle_own_words(labels: list[Label], rate: int) -> list[Label]:
@@ -103,11 +135,11 @@ def _settle_own_words(labels: list[Label], rate: int) -> list[Label]:
     kept: list[Label] = []
     latest: dict[str | None, Label] = {}
     for label in labels:
-        before = None if label.fault else latest.get(label.transcript.speaker)
+        before = None if label.fault else latest.get(label.alignment.speaker)
         if before and label.start < before.end:
             if max(label.start - before.start, abs(label.end - before.end)) <= _SAME_TIME * rate:
                 continue
-            if label.transcript.kind == before.transcript.kind == "speech":
+            if label.alignment.kind == before.alignment.kind == "speech":
                 if label.end <= before.end:
                     continue
                 label.start = before.end
@@ -116,12 +148,12 @@ def _settle_own_words(labels: list[Label], rate: int) -> list[Label]:
                 and before.start < label.start < before.end < label.end
             ):
                 before.end = label.start
-            elif label.transcript.origin != before.transcript.origin:
-                raise Unusable(Reason.TWICE, f"{before.transcript.origin} and {label.transcript.origin}")
+            elif label.alignment.origin != before.alignment.origin:
+                raise Unusable(Reason.TWICE, f"{before.alignment.origin} and {label.alignment.origin}")
             else:
                 label.fault = before.fault = Reason.OWN_OVERLAP
         if label.fault in (None, Reason.OWN_OVERLAP) and (not before or label.end > before.end):
-            latest[label.transcript.speaker] = label
+            latest[label.alignment.speaker] = label
         kept.append(label)
     return kept
 
@@ -130,24 +162,24 @@ def _mark_overlaps(labels: list[Label], rate: int) -> list[Label]:
     """Fault the words that somebody else's label reaches into. Stretches of speech lose only that part."""
     spans: dict[str | None, list[tuple[int, int]]] = {}
     for label in labels:
-        spans.setdefault(label.transcript.speaker, []).append((label.start, label.end))
+        spans.setdefault(label.alignment.speaker, []).append((label.start, label.end))
     if len(spans) < 2:
         return labels
     others = {who: _union([s for other in spans if other != who for s in spans[other]]) for who in spans}
     marked, slack = [], round(_OTHERS_OVERLAP * rate)
     for label in labels:
-        starts, ends = others[label.transcript.speaker]
+        starts, ends = others[label.alignment.speaker]
         hits = slice(ends.searchsorted(label.start + slack, "right"), starts.searchsorted(label.end - slack))
         if label.fault or hits.start >= hits.stop:
             marked.append(label)
-        elif label.transcript.kind == "words":
+        elif label.alignment.kind == "words":
             label.fault = Reason.OVERLAP
             marked.append(label)
         else:
             inner = np.stack([starts[hits], ends[hits]], axis=1).ravel().clip(label.start, label.end).tolist()
             for i, (start, end) in enumerate(pairwise([label.start, *inner, label.end])):
                 if start < end:
-                    marked.append(Label(start, end, "", label.transcript, Reason.OVERLAP if i % 2 else None))
+                    marked.append(Label(start, end, "", label.alignment, Reason.OVERLAP if i % 2 else None))
     return sorted(marked, key=lambda label: (label.start, label.end))
 
 
@@ -158,7 +190,7 @@ def _union(spans: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[starts[:1], starts[1:][apart]], np.r_[ends[:-1][apart], ends[-1:]]
 
 
-def _pieces(labels: list[Label], length: int, rate: int) -> Iterator[Piece]:
+def _pieces(labels: list[Label], length: int, rate: int) -> Iterator[UtteranceSpan]:
     """Each run of words gets half of the silence that it shares with another label."""
     room = round(LONGEST_ROOM * rate)
     reached, first = None, 0
@@ -170,11 +202,11 @@ def _pieces(labels: list[Label], length: int, rate: int) -> Iterator[Piece]:
         if (
             following
             and not following.fault
-            and following.transcript is last.transcript
+            and following.alignment is last.alignment
             and following.start - last.end <= 2 * room
         ):
             continue
-        run, span = labels[first:stop], last.transcript.span
+        run, span = labels[first:stop], last.alignment.span
         before = min(room, run[0].start - round(span[0] * rate), run[0].start)
         after = min(room, round(min(span[1] * rate, length)) - last.end)
         if reached is not None:
@@ -187,10 +219,10 @@ def _pieces(labels: list[Label], length: int, rate: int) -> Iterator[Piece]:
         reached, first = max(reached or 0, last.end), stop
 
 
-def _short_pieces(run: list[Label], start: int, stop: int, rate: int) -> Iterator[Piece]:
+def _short_pieces(run: list[Label], start: int, stop: int, rate: int) -> Iterator[UtteranceSpan]:
     """The run as one piece, or if it is long as several that part at its longest pauses."""
     words = np.array([(label.start, label.end) for label in run])
-    speaker, first = unicodedata.normalize("NFC", str(run[0].transcript.speaker)), 0
+    speaker, first = unicodedata.normalize("NFC", str(run[0].alignment.speaker)), 0
     while first < len(run):
         last, end = len(run), stop
         fitting = max(int(words[:, 1].searchsorted(start + LONGEST_UTTERANCE * rate, "right")), first + 1)
@@ -198,6 +230,6 @@ def _short_pieces(run: list[Label], start: int, stop: int, rate: int) -> Iterato
             low = (first + fitting + 1) // 2
             last = fitting - int(np.argmax((words[low : fitting + 1, 0] - words[low - 1 : fitting, 1])[::-1]))
             end = int(words[last - 1, 1] + words[last, 0]) // 2
-        text = [label.text for label in run[first:last]] if run[0].transcript.kind == "words" else None
-        yield Piece(speaker, start, end, words[first:last] - start, text)
+        text = [label.text for label in run[first:last]] if run[0].alignment.kind == "words" else None
+        yield UtteranceSpan(speaker, start, end, words[first:last] - start, text, run[0].alignment, [])
         first, start = last, end

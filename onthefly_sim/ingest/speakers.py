@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.ingest.alignment import UNTIMED, Alignment
 from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.report import Reason, Unusable
 from onthefly_sim.ingest.sources import files_of
-from onthefly_sim.ingest.transcript import UNTIMED, Transcript
 from onthefly_sim.io.text import content_lines
 
 _LAYOUTS = {"folder": "their folder", "top-folder": "their top folder", "file": "their file name"}
@@ -42,23 +42,23 @@ class SpeakerNamer:
             if "(" not in rule or Path(rule).expanduser().is_file():
                 lists = [Path(rule).expanduser()]
             else:
-                self.pattern = _compile(rule)
+                self.pattern = compile_pattern("speakers", rule, _CHOICES)
         for path in lists:
             self._read_list(path)
         self.has_list = bool(lists)
 
     def name(self, recording: Recording) -> str:
-        """Give every transcript its speaker, and return a few words on where the names came from."""
-        transcripts = recording.transcripts
-        _disown_unnamed(transcripts)
-        voices = [_voice(transcript) for transcript in transcripts]
+        """Give every alignment its speaker, and return a few words on where the names came from."""
+        alignments = recording.alignments
+        _disown_unnamed(alignments)
+        voices = [_voice(alignment) for alignment in alignments]
         if len(set(voices) - {None}) > 1:
-            for transcript, voice in zip(transcripts, voices, strict=True):
-                if transcript.local or not transcript.speaker:
-                    side = self.catalog.listed_speaker(f"{transcript.recording}-{transcript.channel}")
-                    transcript.speaker = side or f"{recording.name}/{voice or 'unnamed'}"
+            for alignment, voice in zip(alignments, voices, strict=True):
+                if alignment.local or not alignment.speaker:
+                    side = self.catalog.listed_speaker(f"{alignment.recording}-{alignment.channel}")
+                    alignment.speaker = side or f"{recording.name}/{voice or 'unnamed'}"
             return "the alignment"
-        named = next((t for t in transcripts if t.speaker), None)
+        named = next((t for t in alignments if t.speaker), None)
         if named and not named.local and not self.rule:
             speaker, how = named.speaker, "the alignment"
         elif found := self._from_outside(recording):
@@ -72,8 +72,8 @@ class SpeakerNamer:
                 f"it is ambiguous who speaks in {recording.name}: its alignment names no speaker, there "
                 f"is no utt2spk, and the folders do not settle it; use {_CHOICES}"
             )
-        for transcript in transcripts:
-            transcript.speaker = speaker
+        for alignment in alignments:
+            alignment.speaker = speaker
         return how
 
     def _from_outside(self, recording: Recording) -> tuple[str, str] | None:
@@ -83,7 +83,7 @@ class SpeakerNamer:
         inside = path.parts[len(root.parts) :] if root and files else path.parts
         speaker: str | None
         if self.has_list:
-            names = [*(t.recording for t in recording.transcripts), recording.name, path.stem]
+            names = [*(t.recording for t in recording.alignments), recording.name, path.stem]
             speaker, how = next(filter(None, map(self.catalog.listed_speaker, names)), None), "utt2spk"
         elif self.pattern:
             text = "/".join(inside) if "/" in self.pattern.pattern else path.stem
@@ -145,31 +145,32 @@ def _cells(line: str) -> list[str]:
     return [cell.strip() for cell in cells if cell.strip()]
 
 
-def _disown_unnamed(transcripts: list[Transcript]) -> None:
+def _disown_unnamed(alignments: list[Alignment]) -> None:
     """Where a file names some words' speakers, the other words could be anybody's."""
-    naming = {transcript.origin for transcript in transcripts if transcript.speaker}
-    for transcript in transcripts:
-        if not transcript.speaker and transcript.origin in naming and transcript.kind != "turns":
-            spoken = (word for word in transcript.words if word[2] or transcript.kind == "speech")
-            transcript.words = [(start, end, UNTIMED) for start, end, _ in spoken]
+    naming = {alignment.origin for alignment in alignments if alignment.speaker}
+    for alignment in alignments:
+        if not alignment.speaker and alignment.origin in naming and alignment.kind != "turns":
+            spoken = (word for word in alignment.words if word[2] or alignment.kind == "speech")
+            alignment.words = [(start, end, UNTIMED) for start, end, _ in spoken]
 
 
-def _voice(transcript: Transcript) -> str | None:
+def _voice(alignment: Alignment) -> str | None:
     """Even without a name, each side of a call is a person of its own."""
-    if transcript.speaker or transcript.channel is None or transcript.kind == "turns":
-        return transcript.speaker
-    return f"channel {transcript.channel}"
+    if alignment.speaker or alignment.channel is None or alignment.kind == "turns":
+        return alignment.speaker
+    return f"channel {alignment.channel}"
 
 
 def _is_name(folder: str) -> bool:
     return not _NOT_A_PERSON.fullmatch(folder)
 
 
-def _compile(rule: str) -> re.Pattern[str]:
+def compile_pattern(option: str, rule: str, choices: str) -> re.Pattern[str]:
+    """The user's pattern for file names, which needs a group. The other arguments are for its errors."""
     try:
         pattern = re.compile(unicodedata.normalize("NFC", rule))
     except re.error as error:
-        raise ConfigError(f"speakers: {rule!r} is not a pattern ({error}); use {_CHOICES}") from None
+        raise ConfigError(f"{option}: {rule!r} is not a pattern ({error}); use {choices}") from None
     if not pattern.groups:
-        raise ConfigError(f"speakers: {rule!r} has no group; put the speaker's part in parentheses")
+        raise ConfigError(f"{option}: {rule!r} has no group; put the {option[:-1]}'s part in parentheses")
     return pattern

@@ -8,11 +8,11 @@ from importlib.util import find_spec
 import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.ingest.alignment import Alignment
 from onthefly_sim.ingest.catalog import Recording
 from onthefly_sim.ingest.measure import frame_power
 from onthefly_sim.ingest.report import Unusable
 from onthefly_sim.ingest.sources import locate, opened
-from onthefly_sim.ingest.transcript import Transcript
 from onthefly_sim.store.hum import remove_hum
 from onthefly_sim.store.source_audio import read_frames
 
@@ -29,22 +29,20 @@ def require_vad(vad: str | None) -> None:
 
 def add_speech(recording: Recording, vad: str) -> Recording:
     """Give a recording that has neither words nor speech segments the segments that `vad` finds."""
-    if any(transcript.kind != "turns" or transcript.problem for transcript in recording.transcripts):
+    if any(alignment.kind != "turns" or alignment.problem for alignment in recording.alignments):
         return recording
     detect = {"silero": _silero_speech, "energy": energy_speech}[vad]
-    for channel in sorted({t.channel for t in recording.transcripts} or {None}, key=str):
-        transcript = Transcript(recording.name, kind="speech", channel=channel, origin=f"the {vad} VAD")
-        recording.transcripts.append(transcript)
+    for channel in sorted({t.channel for t in recording.alignments} or {None}, key=str):
+        alignment = Alignment(recording.name, kind="speech", channel=channel, origin=f"the {vad} VAD")
+        recording.alignments.append(alignment)
         try:
             audio, place = locate(recording.audio, channel if isinstance(channel, int) else None)
             with opened(audio) as file:
                 for first in range(0, file.frames * RATE // file.samplerate, _BLOCK):
                     mono = one_channel(read_frames(file, first, first + _BLOCK, RATE), place)
-                    transcript.words += [
-                        ((first + a) / RATE, (first + b) / RATE, "") for a, b in detect(mono)
-                    ]
+                    alignment.words += [((first + a) / RATE, (first + b) / RATE, "") for a, b in detect(mono)]
         except Unusable as error:
-            transcript.problem = " ".join([error.args[0].value, error.args[1]])
+            alignment.problem = " ".join([error.args[0].value, error.args[1]])
     return recording
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from onthefly_sim.io.audio_buffer import FULL_SCALE
 from onthefly_sim.store.publish import claim, draft_of
-from onthefly_sim.store.writer import StoreWriter, Utterance
+from onthefly_sim.store.writer import StoredUtterance, StoreWriter
 
 _SYLLABLES = ("ba", "de", "ki", "lo", "mu", "na", "po", "ri", "su", "te")
 _CYCLE = 1024
@@ -48,7 +48,9 @@ def word_frames(rng: np.random.Generator, seconds: float) -> np.ndarray:
     return np.stack([ends - lengths, ends], axis=1)
 
 
-def _speak(rng: np.random.Generator, speaker: str, pitch: float, frames: np.ndarray, rate: int) -> Utterance:
+def _speak(
+    rng: np.random.Generator, speaker: str, pitch: float, frames: np.ndarray, rate: int
+) -> StoredUtterance:
     words = frames * rate // 100
     audio = np.zeros(words[-1, 1] + rate // 4)
     harmonics = np.arange(1, int(min(3400, 0.4 * rate) / (1.15 * pitch)) + 1)
@@ -63,4 +65,4 @@ def _speak(rng: np.random.Generator, speaker: str, pitch: float, frames: np.ndar
     samples = np.rint(audio * FULL_SCALE).astype(np.int16)
     level = np.sqrt(np.square(samples / FULL_SCALE).sum() / np.diff(words).sum())
     text = [_SYLLABLES[a] + _SYLLABLES[b] for a, b in rng.integers(len(_SYLLABLES), size=(len(words), 2))]
-    return Utterance(speaker, samples, words, text, level)
+    return StoredUtterance(speaker, samples, words, text, level)

@@ -21,6 +21,9 @@ BANDS = len(BACKGROUND_EDGES_HZ) - 1
 
 # Columns of the `utterances` array.
 BUFFER_START, SAMPLES, FIRST_WORD, WORDS, SPEAKER, RECORDING, OFFSET, CHANNEL, HUM, CHECKSUM = range(10)
+# The `sounds` array has the same columns, but for these two: the nearest utterance of its speaker, and a
+# place in `sound_kinds`.
+NEAREST_UTTERANCE, KIND = FIRST_WORD, WORDS
 
 # Each array's element type and the shape of one row.
 ARRAYS: dict[str, tuple[str, tuple[int, ...]]] = {
@@ -34,11 +37,18 @@ ARRAYS: dict[str, tuple[str, tuple[int, ...]]] = {
     "words_before": ("<i8", ()),
     "speaker_first": ("<i8", ()),
     "file_marks": ("<i8", (3,)),
+    "sounds": ("<i8", (10,)),
+    "sound_level": ("<f4", ()),
+    "sound_gain": ("<f4", ()),
+    "dialogue": ("<i8", ()),
+    "dialogue_order": ("<f8", ()),
 }
-STRINGS = ("text", "speakers", "recordings", "files")
+STRINGS = ("text", "speakers", "recordings", "files", "sound_kinds", "dialogue_names")
 for _name in STRINGS:
     ARRAYS[f"{_name}_utf8"] = ("u1", ())
     ARRAYS[f"{_name}_ends"] = ("<i8", ())
+# The stores of release 0.1.0 lack these.
+OPTIONAL = {name for name in ARRAYS if name.startswith(("sound", "dialogue"))}
 
 
 def array_path(folder: Path, name: str) -> Path:
@@ -46,10 +56,10 @@ def array_path(folder: Path, name: str) -> Path:
 
 
 def map_array(folder: Path, name: str) -> np.ndarray:
-    """The array as a read-only memory map."""
+    """The array as a read-only memory map. One that the store lacks is empty."""
     dtype, row = ARRAYS[name]
     path = array_path(folder, name)
-    flat = np.memmap(path, dtype, mode="r") if path.stat().st_size else np.empty(0, dtype)
+    flat = np.memmap(path, dtype, mode="r") if path.exists() and path.stat().st_size else np.empty(0, dtype)
     return np.asarray(flat).reshape(-1, *row)
 
 
@@ -59,6 +69,10 @@ class Strings:
 
     utf8: np.ndarray
     ends: np.ndarray
+
+    @classmethod
+    def open(cls, folder: Path, name: str) -> Strings:
+        return cls(map_array(folder, f"{name}_utf8"), map_array(folder, f"{name}_ends"))
 
     def take(self, rows: Any) -> list[str]:
         rows = np.asarray(rows, dtype=np.int64).ravel()

@@ -28,12 +28,12 @@ class SourceBuffer:
     def __init__(self, store: Store) -> None:
         self.store, self.sample_rate = store, store.sample_rate
         self._root = f"{store.source_root}{os.sep}"
-        self._starts = store.utterances[:, layout.BUFFER_START]
+        self._starts = np.r_[store.utterances[:, layout.BUFFER_START], store.sounds[:, layout.BUFFER_START]]
         self._checked_at = np.zeros(len(store.files), np.int64)
 
     def read_into(self, out: np.ndarray, spans: np.ndarray) -> None:
         spans = spans[np.argsort(spans[:, 0])]
-        # By its end, since a span may begin in the guard that two utterances share.
+        # By its end, since a span may begin in the padding that two utterances share.
         rows = np.maximum(np.searchsorted(self._starts, spans[:, 0] + spans[:, 2]) - 1, 0)
         runs: list[tuple[int, list[list[int]]]] = []
         reached = 0
@@ -49,13 +49,15 @@ class SourceBuffer:
                 out[destination : destination + length] = samples[source - first : source - first + length]
 
     def _stretch(self, row: int, first: int, last: int) -> np.ndarray:
-        """The buffer from `first` to `last`, which touch no utterance but `row`."""
-        utterance = self.store.utterances[row].tolist()
+        """The buffer from `first` to `last`, which touch only `row` of the utterances and then the sounds."""
+        store, sound = self.store, row - len(self.store.utterances)
+        utterance = (store.utterances[row] if sound < 0 else store.sounds[sound]).tolist()
+        gain = store.gain[row] if sound < 0 else store.sound_gain[sound]
         origin = utterance[layout.BUFFER_START]
         start, stop = max(first - origin, 0), min(last - origin, utterance[layout.SAMPLES])
         samples = np.zeros(last - first, np.int16)
         if start < stop:
-            audio = quantise(self._decode(utterance, start, stop), self.store.gain[row])
+            audio = quantise(self._decode(utterance, start, stop), gain)
             samples[origin + start - first : origin + stop - first] = audio
         return samples
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ import numpy as np
 from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
 from onthefly_sim.store import layout
+from onthefly_sim.store.dialogues import Dialogues
 from onthefly_sim.store.layout import Strings, array_path, damaged, map_array
 from onthefly_sim.store.publish import standing_store
+from onthefly_sim.store.vocal_sounds import VocalSounds
 
 
 class Store:
@@ -49,10 +52,15 @@ class Store:
         self.speaker_first = map_array(self.path, "speaker_first")
         self.words_before = map_array(self.path, "words_before")
         self.file_marks = map_array(self.path, "file_marks")
-        self._text, self.speakers, self.recordings, self.files = (
-            Strings(map_array(self.path, f"{name}_utf8"), map_array(self.path, f"{name}_ends"))
-            for name in layout.STRINGS
+        self.sounds = map_array(self.path, "sounds")
+        self.sound_level = map_array(self.path, "sound_level")
+        self.sound_gain = map_array(self.path, "sound_gain")
+        self.dialogue = map_array(self.path, "dialogue")
+        self.dialogue_order = map_array(self.path, "dialogue_order")
+        self._text, self.speakers, self.recordings, self.files, self.sound_kinds, self.dialogue_names = (
+            Strings.open(self.path, name) for name in layout.STRINGS
         )
+        self.has_vocal_sounds, self.has_dialogues = len(self.sounds) > 0, len(self.dialogue_names) > 0
         if source_root is not None and self.header["source_root"] is None:
             raise ConfigError(f"{self.path} holds its own audio and needs no source root; leave it out")
         root = source_root or self.header["source_root"]
@@ -68,6 +76,28 @@ class Store:
         # Mapped now, so that this process keeps matching audio if the store is replaced later.
         _ = buffer.samples
         return buffer
+
+    @cached_property
+    def vocal_sounds(self) -> VocalSounds:
+        """Raises `DataError`, with the remedy, unless `has_vocal_sounds`."""
+        if not self.has_vocal_sounds:
+            raise self._lacking("vocal sounds", "from alignments with marks such as [laughter] or [breath]")
+        return VocalSounds.of(self)
+
+    @cached_property
+    def dialogues(self) -> Dialogues:
+        """Raises `DataError`, with the remedy, unless `has_dialogues`."""
+        if not self.has_dialogues:
+            raise self._lacking(
+                "dialogues",
+                "from recordings of conversations, with --dialogues, or with a `dialogue` and an `order` for "
+                "each utterance",
+            )
+        return Dialogues.of(self)
+
+    def _lacking(self, what: str, how: str) -> DataError:
+        cause = "has no" if "sounds" in self.header["bytes"] else "is from a release that did not keep"
+        return DataError(f"the store {self.path} {cause} {what}; prepare it again, {how}")
 
     def text(self, word_ids: Any) -> list[str]:
         """The words as their alignment spelled them. Speech that came with no transcript gives ''."""
@@ -111,6 +141,8 @@ def _checked_header(folder: Path) -> dict[str, Any]:
             raise damaged(folder, f"{layout.HEADER} lacks {key!r}")
     for name in layout.ARRAYS:
         path, expected = array_path(folder, name), header["bytes"].get(name)
+        if expected is None and name in layout.OPTIONAL:
+            continue
         if not path.is_file():
             raise damaged(folder, f"{path.name} is missing")
         if path.stat().st_size != expected:

@@ -26,6 +26,12 @@ def summarise(store: Store, rows: np.ndarray | None = None) -> str:
     ]
     if filtered := table[:, layout.HUM].sum():
         lines.append(f"  DC or hum removed: {filtered:,} utterances")
+    if store.has_dialogues:
+        lines.append(f"  dialogues: {len(store.dialogue_names):,}")
+    if store.has_vocal_sounds:
+        counts = np.bincount(store.sounds[:, layout.KIND])
+        kinds = [f"{store.sound_kinds[kind]} {counts[kind]:,}" for kind in np.argsort(-counts)[:8]]
+        lines.append(f"  vocal sounds, kept apart from the speech: {', '.join(kinds)}")
     if left_out := store.header.get("left_out"):
         lines += [f"Left out (listed in {store.path / layout.LEFT_OUT}):", *describe_left_out(left_out)]
     else:

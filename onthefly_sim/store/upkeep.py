@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from onthefly_sim.base.errors import DataError
+from onthefly_sim.io.audio_buffer import MappedBuffer
 from onthefly_sim.store import layout
 from onthefly_sim.store.source_buffer import SourceBuffer
 from onthefly_sim.store.store import Store
@@ -29,18 +31,21 @@ def verify(store: Store, progress: bool = False) -> None:
 
 
 def _audio_problems(store: Store, progress: bool) -> Iterator[str]:
-    from tqdm import trange
+    from tqdm import tqdm
 
     if isinstance(store.buffer, SourceBuffer):
-        for recording in trange(len(store.files), unit="file", disable=not progress):
+        for recording in tqdm(range(len(store.files)), unit="file", disable=not progress):
             try:
                 store.buffer.checked_file(recording, thorough=True)
             except DataError as error:
                 yield str(error)
-    else:
-        for row in trange(len(store.utterances), unit="utterance", disable=not progress):
-            if zlib.crc32(store.samples(row).data) != store.utterances[row, layout.CHECKSUM]:
-                yield str(layout.damaged(store.path, f"the audio of {store.origin(row)[0]} has changed"))
+    elif isinstance(store.buffer, MappedBuffer):
+        rows, count = chain(store.utterances, store.sounds), len(store.utterances) + len(store.sounds)
+        for row in tqdm(rows, total=count, unit="utterance", disable=not progress):
+            samples = store.buffer.samples[row[layout.BUFFER_START] :][: row[layout.SAMPLES]]
+            if zlib.crc32(samples.data) != row[layout.CHECKSUM]:
+                name = store.recordings[row[layout.RECORDING]]
+                yield str(layout.damaged(store.path, f"the audio of {name} has changed"))
 
 
 def move_source_root(path: str | Path, source_root: str | Path) -> Store:

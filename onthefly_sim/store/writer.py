@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import shutil
+import tempfile
 import zlib
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -19,12 +21,23 @@ from onthefly_sim.io.audio_buffer import PADDING
 from onthefly_sim.store import layout
 from onthefly_sim.store.layout import array_path, map_array
 
-# What decides the sessions. File names and whether the audio is packed do not.
+# What decides the speech of sessions. File names and whether the audio is packed do not.
 _FINGERPRINTED = ("words", "utterances", "text_utf8", "text_ends", "speakers_utf8", "speakers_ends")
 
 
 @dataclass
-class Utterance:
+class VocalSound:
+    """A laugh, breath or the like. The fields after `kind` are as in `StoredUtterance`."""
+
+    kind: str
+    samples: np.ndarray
+    level: float
+    offset: int = 0
+    gain: float = 1.0
+
+
+@dataclass
+class StoredUtterance:
     """One speaker's words with their audio.
 
     Attributes:
@@ -33,6 +46,8 @@ class Utterance:
         level, background: As in `Store`.
         offset, channel, hum, gain: How `samples` came from the recording: from which sample (at the
             store's rate) of which channel, whether hum was removed, and how they were scaled.
+        dialogue, order: As in `Dialogues`.
+        sounds: Those of the speaker's vocal sounds that lie nearest to it, on its channel.
     """
 
     speaker: str
@@ -45,6 +60,9 @@ class Utterance:
     channel: int = 0
     hum: bool = False
     gain: float = 1.0
+    dialogue: str | None = None
+    order: float = 0.0
+    sounds: list[VocalSound] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.checksum = zlib.crc32(self.samples.data)
@@ -61,8 +79,13 @@ class StoreWriter(ExitStack):
         }
         self._string_bytes = dict.fromkeys(layout.STRINGS, 0)
         self.speakers: dict[str, int] = {}
-        self._buffer_end, self._words, self._recordings = PADDING, 0, 0
-        self._append_audio(np.empty(0, np.int16))
+        self._kinds: dict[str, int] = {}
+        self._dialogues: dict[str, int] = {}
+        self._buffer_end, self._sounds_end = PADDING, 0
+        self._utterances = self._words = self._recordings = 0
+        # Sounds go after all the utterances, whose addresses and fingerprint then do not depend on them.
+        self._sound_audio = self.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+        self._append_audio(self._files["audio"], np.empty(0, np.int16))
 
     def begin_recording(self, name: str, file: str = "", marks: Sequence[int] = ()) -> None:
         """Name the source of the next utterances. An index-only store also needs its file and marks."""
@@ -72,7 +95,7 @@ class StoreWriter(ExitStack):
             self.append("file_marks", marks)
         self._recordings += 1
 
-    def add(self, utterance: Utterance) -> None:
+    def add(self, utterance: StoredUtterance) -> None:
         speaker = self.speakers.setdefault(utterance.speaker, len(self.speakers))
         length, count = len(utterance.samples), len(utterance.words)
         origin = self._recordings - 1, utterance.offset, utterance.channel, utterance.hum
@@ -82,9 +105,27 @@ class StoreWriter(ExitStack):
         for name in ("words", "level", "background", "gain"):
             self.append(name, getattr(utterance, name))
         self.append_strings("text", utterance.text)
-        self._append_audio(utterance.samples)
+        name = utterance.dialogue
+        self.append(
+            "dialogue", -1 if name is None else self._dialogues.setdefault(name, len(self._dialogues))
+        )
+        self.append("dialogue_order", utterance.order)
+        self._append_audio(self._files["audio"], utterance.samples)
+        for sound in utterance.sounds:
+            self._add_sound(sound, utterance)
         self._buffer_end += length + PADDING
         self._words += count
+        self._utterances += 1
+
+    def _add_sound(self, sound: VocalSound, nearest: StoredUtterance) -> None:
+        place = self._sounds_end, len(sound.samples), self._utterances
+        names = self._kinds.setdefault(sound.kind, len(self._kinds)), self.speakers[nearest.speaker]
+        origin = self._recordings - 1, sound.offset, nearest.channel, nearest.hum
+        self.append("sounds", (*place, *names, *origin, zlib.crc32(sound.samples.data)))
+        self.append("sound_level", sound.level)
+        self.append("sound_gain", sound.gain)
+        self._append_audio(self._sound_audio, sound.samples)
+        self._sounds_end += len(sound.samples) + PADDING
 
     def append(self, name: str, rows: Any) -> None:
         """Add rows to one of `layout.ARRAYS`."""
@@ -98,14 +139,25 @@ class StoreWriter(ExitStack):
         self.append(f"{name}_ends", np.cumsum(list(map(len, encoded))) + self._string_bytes[name])
         self._string_bytes[name] += len(joined)
 
-    def _append_audio(self, samples: np.ndarray) -> None:
+    def _append_audio(self, file: IO[bytes], samples: np.ndarray) -> None:
         if self.source_root is None:
-            self.append("audio", samples)
-            self._files["audio"].write(bytes(2 * PADDING))
+            file.write(np.ascontiguousarray(samples, "<i2").data)
+            file.write(bytes(2 * PADDING))
+
+    def _finish_sounds(self) -> None:
+        self._sound_audio.seek(0)
+        shutil.copyfileobj(self._sound_audio, self._files["audio"])
+        self._files["sounds"].flush()
+        if self._kinds:
+            table = np.memmap(array_path(self.folder, "sounds"), "<i8", "r+").reshape(-1, 10)
+            table[:, layout.BUFFER_START] += self._buffer_end
 
     def finish(self, **notes: Any) -> None:
         """Index the utterances by speaker and write the header, which also holds `notes`."""
         self.append_strings("speakers", list(self.speakers))
+        self.append_strings("sound_kinds", list(self._kinds))
+        self.append_strings("dialogue_names", list(self._dialogues))
+        self._finish_sounds()
         self._files["utterances"].flush()
         utterances = map_array(self.folder, "utterances")
         order = np.argsort(utterances[:, layout.SPEAKER], kind="stable")

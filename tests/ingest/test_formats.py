@@ -7,8 +7,8 @@ import pytest
 from praatio import textgrid
 
 from onthefly_sim import DataError
+from onthefly_sim.ingest.alignment import label_kind
 from onthefly_sim.ingest.readers.formats import read_alignments
-from onthefly_sim.ingest.transcript import label_kind
 
 THREE = ["4088-158077-0000", "4088-158077-0001", "4406-16882-0000"]
 

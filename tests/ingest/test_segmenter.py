@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from onthefly_sim.ingest.alignment import Alignment
 from onthefly_sim.ingest.report import Reason
 from onthefly_sim.ingest.segmenter import segment
-from onthefly_sim.ingest.transcript import Transcript
 
 RATE = 1000
 
@@ -23,7 +23,7 @@ def spans(pieces):
 )
 def test_what_is_left_out_splits_the_utterance(middle, reason, end, start):
     words = [(0.5, 1.0, "a"), middle, (2.0, 2.5, "b")]
-    pieces, faults = segment([Transcript("r", words, "ann")], 400 * RATE, RATE)
+    pieces, faults = segment([Alignment("r", words, "ann")], 400 * RATE, RATE)
     assert spans(pieces)[0] == ("ann", 0, end, ["a"])
     assert [(piece.start, piece.text) for piece in pieces[1:]] == [(start, ["b"])]
     assert [fault.fault for fault in faults] == [reason]
@@ -31,14 +31,14 @@ def test_what_is_left_out_splits_the_utterance(middle, reason, end, start):
 
 def test_rounding_is_trimmed_and_repeats_are_dropped():
     words = [(0.5, 1.01, "a"), (1.0, 1.5, "b"), (1.0, 1.5, "b"), (1.5, 2.03, "c")]
-    (piece,), faults = segment([Transcript("r", words, "ann")], 2 * RATE, RATE)
+    (piece,), faults = segment([Alignment("r", words, "ann")], 2 * RATE, RATE)
     assert piece.words.tolist() == [[500, 1000], [1000, 1500], [1500, 2000]]
     assert not faults
 
 
 def test_long_speech_parts_at_its_pauses_and_loses_no_word():
     starts = np.arange(600) * 0.3 + np.arange(600) // 130 * 0.5
-    pieces, _ = segment([Transcript("r", [(s, s + 0.3, "w") for s in starts], "ann")], 183 * RATE, RATE)
+    pieces, _ = segment([Alignment("r", [(s, s + 0.3, "w") for s in starts], "ann")], 183 * RATE, RATE)
     assert [len(piece.words) for piece in pieces] == [130, 130, 130, 130, 80]
     assert [piece.stop for piece in pieces[:-1]] == [piece.start for piece in pieces[1:]]
 
@@ -55,7 +55,7 @@ def test_conversations_against_a_sample_by_sample_count(seed):
             active[speaker, at:end] = True
             spoken |= {(speaker, at, end)} if label == "w" else set()
             at = end
-        transcripts.append(Transcript("r", [words[i] for i in rng.permutation(len(words))], str(speaker)))
+        transcripts.append(Alignment("r", [words[i] for i in rng.permutation(len(words))], str(speaker)))
     kept = set()
     for piece in segment(transcripts, length, RATE)[0]:
         labelled = np.zeros(piece.stop - piece.start, int)
@@ -68,5 +68,5 @@ def test_conversations_against_a_sample_by_sample_count(seed):
 
 
 def test_speech_segments_lose_only_the_overlapped_part():
-    both = [Transcript("r", [(1, 5, "")], "ann", "speech"), Transcript("r", [(4, 8, "")], "bob", "speech")]
+    both = [Alignment("r", [(1, 5, "")], "ann", "speech"), Alignment("r", [(4, 8, "")], "bob", "speech")]
     assert spans(segment(both, 10 * RATE, RATE)[0]) == [("ann", 0, 4000, None), ("bob", 5000, 9000, None)]

@@ -14,11 +14,11 @@ import numpy as np
 from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.ingest.align.edges import refine_edges
 from onthefly_sim.ingest.align.texts import TEXT_ENDINGS, read_texts
+from onthefly_sim.ingest.alignment import Alignment, Interval, label_kind
 from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.collect import Collector, existing
 from onthefly_sim.ingest.report import LeftOut, Reason, Report, Unusable
 from onthefly_sim.ingest.sources import describe, locate, opened
-from onthefly_sim.ingest.transcript import Transcript, Word, label_kind
 from onthefly_sim.ingest.vad import RATE, one_channel
 from onthefly_sim.io.atomic import atomic_write
 from onthefly_sim.io.text import walk_files
@@ -88,7 +88,7 @@ def align(
 
 def _add_texts(collector: Collector, place: Path) -> None:
     for file in walk_files(place, TEXT_ENDINGS) if place.is_dir() else [place]:
-        collector.add_transcripts(read_texts(file, is_list=not place.is_dir()), file)
+        collector.add_alignments(read_texts(file, is_list=not place.is_dir()), file)
 
 
 def _safe_parts(name: str) -> list[str]:
@@ -98,12 +98,12 @@ def _safe_parts(name: str) -> list[str]:
 
 def _align_recording(
     recording: Recording, load_aligner: Any, min_fit: float, report: Report
-) -> dict[str, list[Word]]:
+) -> dict[str, list[Interval]]:
     """Each speaker's words. A turn that fails is reported, and the recording fails if all do."""
-    turns = [t for t in recording.transcripts if t.kind == "turns" and t.words[0][2].strip()]
+    turns = [t for t in recording.alignments if t.kind == "turns" and t.words[0][2].strip()]
     if not turns:
         raise Unusable(Reason.NO_TEXT, "")
-    tiers: dict[str, list[Word]] = {}
+    tiers: dict[str, list[Interval]] = {}
     errors = []
     for turn in turns:
         try:
@@ -126,7 +126,7 @@ def _align_recording(
     return tiers
 
 
-def _align_turn(recording: Recording, turn: Transcript, aligner: Any, min_fit: float) -> list[Word]:
+def _align_turn(recording: Recording, turn: Alignment, aligner: Any, min_fit: float) -> list[Interval]:
     source, channel = locate(recording.audio, turn.channel if isinstance(turn.channel, int) else None)
     with opened(source) as file:
         start, end = max(turn.span[0], 0), min(turn.span[1], file.frames / file.samplerate)
@@ -153,7 +153,7 @@ def _align_turn(recording: Recording, turn: Transcript, aligner: Any, min_fit: f
     return [*timed, (times[-1][1], round(end, 4), "")]
 
 
-def _write_textgrid(path: Path, tiers: dict[str, list[Word]]) -> None:
+def _write_textgrid(path: Path, tiers: dict[str, list[Interval]]) -> None:
     from praatio import textgrid
 
     grid, end = textgrid.Textgrid(), max(word[1] for words in tiers.values() for word in words)

@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from onthefly_sim.ingest.transcript import Transcript
+from onthefly_sim.ingest.alignment import Alignment
 from onthefly_sim.io.text import content_lines
 
 TEXT_ENDINGS = (".txt", ".lab", "text")
 _LISTS = (".trans.txt", "text")
 
 
-def read_texts(path: Path, is_list: bool = False) -> Iterator[Transcript]:
+def read_texts(path: Path, is_list: bool = False) -> Iterator[Alignment]:
     """LibriSpeech's `.trans.txt` and Kaldi's `text` are lists, whatever `is_list` says."""
     lines = (line for _, line in content_lines(path))
     if not is_list and not path.name.lower().endswith(_LISTS):
@@ -24,5 +24,5 @@ def read_texts(path: Path, is_list: bool = False) -> Iterator[Transcript]:
         yield _whole(recording.strip(), "".join(text))
 
 
-def _whole(recording: str, text: str) -> Transcript:
-    return Transcript(recording, [(0.0, math.inf, text)], kind="turns")
+def _whole(recording: str, text: str) -> Alignment:
+    return Alignment(recording, [(0.0, math.inf, text)], kind="turns")

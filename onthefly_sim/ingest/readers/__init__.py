@@ -1,1 +1,1 @@
-"""One module per alignment format. Each yields `Transcript`s; `formats` picks the module."""
+"""One module per alignment format. Each yields `Alignment`s; `formats` picks the module."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
-from onthefly_sim.ingest.transcript import Transcript
+from onthefly_sim.ingest.alignment import Alignment
 from onthefly_sim.io.text import content_lines, parse_seconds
 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[.]?([eE][-+]?\d+)?")
@@ -14,9 +14,9 @@ _SPOKEN_TYPES = ("lex", "frag", "fp", "un-lex", "for-lex", *_ABSENT)
 _TYPES = (*_SPOKEN_TYPES, "non-lex", "misc", "noscore")
 
 
-def read_ctm(path: Path) -> Iterator[Transcript]:
-    """One transcript for each run of lines with the same recording, channel and speaker."""
-    current = Transcript("")
+def read_ctm(path: Path) -> Iterator[Alignment]:
+    """One alignment for each run of lines with the same recording, channel and speaker."""
+    current = Alignment("")
     for number, line in content_lines(path):
         fields = line.split()
         at = _times_at(fields)
@@ -27,11 +27,12 @@ def read_ctm(path: Path) -> Iterator[Transcript]:
             start, duration = parse_seconds(fields[at]), parse_seconds(fields[at + 1])
         except ValueError as error:
             expected = "expected `recording channel start duration word`"
-            yield Transcript(recording, problem=f"line {number}: {error}; {expected}")
+            yield Alignment(recording, problem=f"line {number}: {error}; {expected}")
             continue
         label, speaker = fields[at + 2], None
         if len(fields) > at + 4 and fields[at + 4].lower() in _TYPES:
-            label = label if fields[at + 4].lower() in _SPOKEN_TYPES else "[noise]"
+            if fields[at + 4].lower() not in _SPOKEN_TYPES:
+                label = f"[{label}]" if fields[at + 4].lower() == "non-lex" else "[unintelligible]"
             speaker = " ".join(fields[at + 5 :])
             speaker = None if speaker.lower() in ("", *_ABSENT) else speaker
         elif len(fields) > at + 3:
@@ -39,7 +40,7 @@ def read_ctm(path: Path) -> Iterator[Transcript]:
         if (recording, fields[at - 1], speaker) != (current.recording, current.channel, current.speaker):
             if current.words:
                 yield current
-            current = Transcript(recording, speaker=speaker, channel=fields[at - 1])
+            current = Alignment(recording, speaker=speaker, channel=fields[at - 1])
         # NeMo's aligner spells the space inside a segment as <space>.
         current.words.append((start, start + duration, label.replace("<space>", " ")))
     if current.words:

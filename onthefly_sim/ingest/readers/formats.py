@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from onthefly_sim.ingest.alignment import Alignment
 from onthefly_sim.ingest.readers.ctm import read_ctm
 from onthefly_sim.ingest.readers.lhotse_manifests import read_lhotse_dicts, read_lhotse_lines
 from onthefly_sim.ingest.readers.librispeech import read_alignment_txt
@@ -16,11 +17,10 @@ from onthefly_sim.ingest.readers.nemo import read_nemo_entry, read_nemo_manifest
 from onthefly_sim.ingest.readers.segments import read_segments
 from onthefly_sim.ingest.readers.textgrid import read_textgrid
 from onthefly_sim.ingest.readers.whisper import read_whisper
-from onthefly_sim.ingest.transcript import Transcript
 from onthefly_sim.io.text import content_lines
 
 
-def _read_json(path: Path) -> Iterator[Transcript]:
+def _read_json(path: Path) -> Iterator[Alignment]:
     first: Any = None
     with suppress(json.JSONDecodeError, StopIteration):
         first = json.loads(next(content_lines(path))[1])
@@ -41,7 +41,7 @@ def _read_json(path: Path) -> Iterator[Transcript]:
         return read_whisper(name, document)
     items = document if isinstance(document, list) else [document]
     if items and _is_nemo(items[0]):
-        return map(read_nemo_entry, items)
+        return map(read_nemo_entry, items, range(len(items)))
     if items and _is_lhotse(items[0]):
         return read_lhotse_dicts(items)
     raise ValueError("it is not JSON from lhotse, NeMo, MFA, Whisper or WhisperX")
@@ -57,7 +57,7 @@ def _is_lhotse(item: Any) -> bool:
 
 
 MANIFEST_ENDINGS = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
-READERS: dict[str, Callable[[Path], Iterator[Transcript]]] = {
+READERS: dict[str, Callable[[Path], Iterator[Alignment]]] = {
     ".textgrid": read_textgrid,
     ".csv": read_mfa_csv,
     "alignment.txt": read_alignment_txt,
@@ -67,11 +67,11 @@ READERS: dict[str, Callable[[Path], Iterator[Transcript]]] = {
 }
 
 
-def read_alignments(path: Path) -> Iterator[Transcript]:
-    """The transcripts in a file of any known format.
+def read_alignments(path: Path) -> Iterator[Alignment]:
+    """The alignments in a file of any known format.
 
     Raises:
-        ValueError: Says what is wrong with the file, possibly after some transcripts.
+        ValueError: Says what is wrong with the file, possibly after some alignments.
     """
     # Kaldi calls its output plain `ctm`.
     name = f".{path.name.lower()}"
@@ -79,9 +79,9 @@ def read_alignments(path: Path) -> Iterator[Transcript]:
     if reader is None:
         raise ValueError(f"its format is unknown; the known endings are {', '.join(READERS)}")
     try:
-        for transcript in reader(path):
-            transcript.origin = str(path)
-            yield transcript
+        for alignment in reader(path):
+            alignment.origin = str(path)
+            yield alignment
     except UnicodeError:
         raise ValueError("it is not UTF-8 text; save it as UTF-8") from None
     except KeyError as error:

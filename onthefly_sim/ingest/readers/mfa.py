@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from onthefly_sim.ingest.alignment import Alignment
 from onthefly_sim.ingest.readers.tiers import holds_no_speech_labels, read_tiers
-from onthefly_sim.ingest.transcript import Transcript
 from onthefly_sim.io.text import content_lines, parse_seconds
 
 
-def read_mfa_json(recording: str, document: dict[str, Any]) -> Iterator[Transcript]:
+def read_mfa_json(recording: str, document: dict[str, Any]) -> Iterator[Alignment]:
     tiers = [
         (name, [(float(start), float(end), label.strip()) for start, end, label in tier["entries"]])
         for name, tier in document["tiers"].items()
@@ -19,12 +19,12 @@ def read_mfa_json(recording: str, document: dict[str, Any]) -> Iterator[Transcri
     return read_tiers(recording, tiers)
 
 
-def read_mfa_csv(path: Path) -> Iterator[Transcript]:
+def read_mfa_csv(path: Path) -> Iterator[Alignment]:
     """Columns Begin, End and Label, with Type and Speaker if present, under any title rows."""
     # A row may begin with `;` or a spreadsheet's `#REF!`, so comments are told by their cells.
     lines = content_lines(path, comments="")
     header, delimiter = _find_header(lines)
-    speakers: dict[str, Transcript] = {}
+    speakers: dict[str, Alignment] = {}
     for number, line in lines:
         cells = _cells(line, delimiter)
         row = dict(zip(header, cells, strict=False))
@@ -42,7 +42,7 @@ def read_mfa_csv(path: Path) -> Iterator[Transcript]:
             if not kind.lower().endswith(("word", "words")):
                 raise ValueError(f"line {number}: its Type is {kind!r}; expected `words` or `phones`")
             speaker = row.get("speaker", "")
-            speakers.setdefault(speaker, Transcript(path.stem, speaker=speaker or None)).words.append(word)
+            speakers.setdefault(speaker, Alignment(path.stem, speaker=speaker or None)).words.append(word)
     if not speakers:
         raise ValueError("it has no rows whose Type is `words`")
     return iter(speakers.values())

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from onthefly_sim.ingest.alignment import Alignment
 from onthefly_sim.ingest.readers.tiers import holds_no_speech_labels, read_tiers
-from onthefly_sim.ingest.transcript import Transcript
 
 _LONG_TIER = re.compile(r"(?=item ?\[\d)")
 _TIER_NAME = re.compile(r'name ?= ?"(.*)"')
 _ODD_TIME = re.compile(r"(xm(?:in|ax) ?= ?)(-[\d.]+(?:e[-+]?\d+)?|[\d.]+e[-+]?\d+)")
 
 
-def read_textgrid(path: Path) -> Iterator[Transcript]:
+def read_textgrid(path: Path) -> Iterator[Alignment]:
     from praatio.utilities.errors import PraatioException
     from praatio.utilities.textgrid_io import parseTextgridStr
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from onthefly_sim.ingest.transcript import Transcript, Word, is_placeholder, label_kind
+from onthefly_sim.ingest.alignment import Alignment, Interval, is_placeholder, label_kind
 
 
 def _tier_name(roles: str) -> re.Pattern[str]:
@@ -24,8 +24,8 @@ def holds_no_speech_labels(name: str) -> bool:
 
 
 def read_tiers(
-    recording: str, tiers: list[tuple[str, list[Word]]], end: float = math.inf
-) -> Iterator[Transcript]:
+    recording: str, tiers: list[tuple[str, list[Interval]]], end: float = math.inf
+) -> Iterator[Alignment]:
     """The tiers called `words` or `SPEAKER - words`. Without those, each tier is a speaker's."""
     tiers = [(name.strip('" '), entries) for name, entries in tiers if not holds_no_speech_labels(name)]
     if not tiers:
@@ -34,14 +34,16 @@ def read_tiers(
     if len(chosen) > 1 and not all(speaker for speaker, _ in chosen):
         raise ValueError("it has several tiers of words; name each `SPEAKER - words`")
     for speaker, entries in chosen:
-        transcript = Transcript(
+        alignment = Alignment(
             recording, entries, speaker or None, local=is_placeholder(speaker), span=(0.0, end)
         )
         sizes = [len(label.split()) for _, _, label in entries if label_kind(label) == "word"]
         if sum(sizes) > 2 * len(sizes):
-            transcript.kind = "speech"
-        yield transcript
+            alignment.kind = "speech"
+        yield alignment
 
 
-def _named(tiers: list[tuple[str, list[Word]]], role: re.Pattern[str]) -> list[tuple[str, list[Word]]]:
+def _named(
+    tiers: list[tuple[str, list[Interval]]], role: re.Pattern[str]
+) -> list[tuple[str, list[Interval]]]:
     return [(match[1] or "", entries) for name, entries in tiers if (match := role.fullmatch(name))]

@@ -1,16 +1,16 @@
-"""Word timestamps from Whisper and WhisperX."""
+"""Interval timestamps from Whisper and WhisperX."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from onthefly_sim.ingest.transcript import UNTIMED, Transcript, Word
+from onthefly_sim.ingest.alignment import UNTIMED, Alignment, Interval
 
 
-def read_whisper(recording: str, document: dict[str, Any]) -> Iterator[Transcript]:
+def read_whisper(recording: str, document: dict[str, Any]) -> Iterator[Alignment]:
     segments = document["segments"]
     if segments and not any(segment.get("words") for segment in segments):
         raise ValueError("it has no word times; run Whisper with `--word_timestamps True`")
-    speakers: dict[str | None, list[Word]] = {}
+    speakers: dict[str | None, list[Interval]] = {}
     for segment in segments:
         words = segment.get("words") or [{}]
         for i, word in enumerate(words):
@@ -23,7 +23,7 @@ def read_whisper(recording: str, document: dict[str, Any]) -> Iterator[Transcrip
                 entry = float(start), float(end), UNTIMED
             speakers.setdefault(word.get("speaker", segment.get("speaker")), []).append(entry)
     for speaker, entries in speakers.items():
-        yield Transcript(recording, entries, speaker, local=speaker is not None)
+        yield Alignment(recording, entries, speaker, local=speaker is not None)
 
 
 def _is_timed(word: dict[str, Any]) -> bool:

@@ -1,23 +1,24 @@
-"""The work on one recording, on any thread: plan its pieces as jobs, then decode them."""
+"""The work on one recording, on any thread: plan its spans as jobs, then decode them."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from onthefly_sim.ingest import measure
+from onthefly_sim.ingest.alignment import UNTIMED, Alignment, label_kind
 from onthefly_sim.ingest.catalog import Recording
 from onthefly_sim.ingest.report import LeftOut, Reason, Unusable
-from onthefly_sim.ingest.segmenter import Label, Piece, segment
+from onthefly_sim.ingest.segmenter import Label, UtteranceSpan, segment
 from onthefly_sim.ingest.sources import describe, locate, opened
-from onthefly_sim.ingest.transcript import UNTIMED, Transcript, label_kind
 from onthefly_sim.io.audio_buffer import FULL_SCALE
 from onthefly_sim.store.hum import hum_power, remove_hum
 from onthefly_sim.store.source_audio import file_marks, quantise, read_frames
-from onthefly_sim.store.writer import Utterance
+from onthefly_sim.store.writer import StoredUtterance, VocalSound
 
 # Audio whose lowest band is weaker than this, against its speech, stays bit for bit as it is.
 HUM_THRESHOLD_DB = -25.0
@@ -26,59 +27,59 @@ _QUIET_PEAK = 1 / 32
 
 
 @dataclass
-class Job:
+class DecodeJob:
     """A few minutes at most of one file. `marks` are its `file_marks`, for an index-only store."""
 
     name: str
     audio: Any
     channel: int | None = None
-    pieces: list[Piece] = field(default_factory=list)
+    spans: list[UtteranceSpan] = field(default_factory=list)
     marks: tuple[int, ...] = ()
     left_out: list[LeftOut] = field(default_factory=list)
-    utterances: list[Utterance] = field(default_factory=list)
+    utterances: list[StoredUtterance] = field(default_factory=list)
     ends_recording: bool = False
 
 
-def start_jobs(recording: Recording, rate: int, index_only: bool) -> list[Job]:
+def start_jobs(recording: Recording, rate: int, index_only: bool) -> list[DecodeJob]:
     """At least one job. A short recording's only job is done at once, while its file is open.
 
     What has to be left out travels with the jobs, to be reported in order.
     """
-    jobs: list[Job] = []
-    transcripts = recording.transcripts
-    spoken = [t for t in transcripts if t.kind != "turns" and any(w[2] != UNTIMED for w in t.words)]
-    channels = {t.channel for t in spoken or transcripts}
+    jobs: list[DecodeJob] = []
+    alignments = recording.alignments
+    spoken = [t for t in alignments if t.kind != "turns" and any(w[2] != UNTIMED for w in t.words)]
+    channels = {t.channel for t in spoken or alignments}
     try:
         whole = locate(recording.audio, None)[0]
         with opened(whole) as file:
             # Labels with no channel may be heard on any of them.
             together = None in channels or (file.channels == 1 and isinstance(recording.audio, str))
             for channel in [None] if together else sorted(int(c or 0) for c in channels):
-                group = [t for t in transcripts if channel is None or t.channel in (None, channel)]
+                group = [t for t in alignments if channel is None or t.channel in (None, channel)]
                 jobs += _plan_channel(recording, channel, group, file, rate, index_only)
             if len(jobs) == 1 and jobs[0].audio == whole:
-                render(jobs[0], rate, file)
+                decode(jobs[0], rate, file)
     except Unusable as error:
         return [failed_job(recording, error)]
     jobs[-1].ends_recording = True
     return jobs
 
 
-def failed_job(recording: Recording, error: Unusable) -> Job:
-    aligned = [t for t in recording.transcripts if t.kind == "words"]
+def failed_job(recording: Recording, error: Unusable) -> DecodeJob:
+    aligned = [t for t in recording.alignments if t.kind == "words"]
     words = sum(label_kind(word[2]) == "word" for t in aligned for word in t.words)
     item = LeftOut(describe(recording.audio), error.args[0], error.args[1], words)
-    return Job(recording.name, recording.audio, left_out=[item], ends_recording=True)
+    return DecodeJob(recording.name, recording.audio, left_out=[item], ends_recording=True)
 
 
 def _plan_channel(
     recording: Recording,
     channel: int | None,
-    transcripts: list[Transcript],
+    alignments: list[Alignment],
     whole: Any,
     rate: int,
     index_only: bool,
-) -> list[Job]:
+) -> list[DecodeJob]:
     audio, place = locate(recording.audio, channel)
     one_source = isinstance(recording.audio, str) or len(recording.audio.sources) == 1
     with opened(audio, whole if one_source else None) as file:
@@ -87,54 +88,60 @@ def _plan_channel(
         raise Unusable(Reason.UNREADABLE, f"it names channel {place + 1}, and the audio has {channels}")
     if index_only and not isinstance(audio, str):
         raise Unusable(Reason.NOT_A_FILE, "lhotse computes it")
-    pieces, faults = segment(transcripts, length, rate)
-    marks = file_marks(audio) if index_only and pieces else ()
-    jobs, samples = [Job(recording.name, audio, place, marks=marks)], 0
+    spans, faults = segment(alignments, length, rate)
+    marks = file_marks(audio) if index_only and spans else ()
+    jobs, samples = [DecodeJob(recording.name, audio, place, marks=marks)], 0
     jobs[0].left_out = [_left_out(describe(audio), label, rate) for label in faults]
-    if not pieces and not faults:
-        jobs[0].left_out.append(LeftOut(describe(audio), Reason.NO_WORDS, transcripts[0].origin))
-    for piece in pieces:
+    if not spans and not faults:
+        jobs[0].left_out.append(LeftOut(describe(audio), Reason.NO_WORDS, alignments[0].origin))
+    for span in spans:
         if samples > _JOB_SECONDS * rate:
-            jobs.append(Job(recording.name, audio, place, marks=marks))
+            jobs.append(DecodeJob(recording.name, audio, place, marks=marks))
             samples = 0
-        jobs[-1].pieces.append(piece)
-        samples += piece.stop - piece.start
+        jobs[-1].spans.append(span)
+        samples += span.stop - span.start
     return jobs
 
 
 def _left_out(file: str, label: Label, rate: int) -> LeftOut:
-    where = f"from {label.start / rate:.2f} to {label.end / rate:.2f} s in {label.transcript.origin}"
+    where = f"from {label.start / rate:.2f} to {label.end / rate:.2f} s in {label.alignment.origin}"
     detail = f"{label.text[:40]!r} {where}" if label.text else where
-    return LeftOut(file, label.fault or Reason.NOISE, detail, int(label.transcript.kind == "words"))
+    return LeftOut(file, label.fault or Reason.NOISE, detail, int(label.alignment.kind == "words"))
 
 
-def render(job: Job, rate: int, open_file: Any = None) -> Job:
-    """Turn the job's pieces into utterances."""
+def decode(job: DecodeJob, rate: int, open_file: Any = None) -> DecodeJob:
+    """Turn the job's spans into utterances."""
     try:
         with opened(job.audio, open_file) as file:
             dtype = "int16" if (file.subtype, file.samplerate) == ("PCM_16", rate) else "float32"
-            while job.pieces:
-                frames = read_frames(file, job.pieces[0].start, job.pieces[0].stop, rate, dtype)
-                piece = job.pieces.pop(0)
+            while job.spans:
+                frames = read_frames(file, job.spans[0].start, job.spans[0].stop, rate, dtype)
+                span = job.spans.pop(0)
                 try:
-                    job.utterances.append(_utterance(piece, frames, job.channel, file.subtype, rate))
+                    job.utterances.append(_utterance(span, frames, job.channel, file.subtype, rate))
                 except Unusable as error:
-                    _give_up(job, [piece], error, rate)
+                    _give_up(job, [span], error, rate)
+                else:
+                    job.utterances[-1].sounds += _vocal_sounds(span, job.utterances[-1], file, rate)
     except Unusable as error:
-        _give_up(job, job.pieces, error, rate)
-        job.pieces = []
+        _give_up(job, job.spans, error, rate)
+        job.spans = []
     return job
 
 
-def _give_up(job: Job, pieces: list[Piece], error: Unusable, rate: int) -> None:
+def _give_up(job: DecodeJob, spans: list[UtteranceSpan], error: Unusable, rate: int) -> None:
+    if not spans:
+        return
     reason, detail = error.args
-    where = f"from {pieces[0].start / rate:.2f} to {pieces[-1].stop / rate:.2f} s"
-    words = sum(len(piece.text or ()) for piece in pieces)
+    where = f"from {spans[0].start / rate:.2f} to {spans[-1].stop / rate:.2f} s"
+    words = sum(len(span.text or ()) for span in spans)
     job.left_out.append(LeftOut(describe(job.audio), reason, f"{where} {detail}".strip(), words))
 
 
-def _utterance(piece: Piece, frames: np.ndarray, channel: int | None, subtype: str, rate: int) -> Utterance:
-    words = piece.words
+def _utterance(
+    span: UtteranceSpan, frames: np.ndarray, channel: int | None, subtype: str, rate: int
+) -> StoredUtterance:
+    words = span.words
     if len(frames) < words[-1, 1]:
         raise Unusable(Reason.UNDECODABLE, "the audio ends before its header says")
     if channel is None:
@@ -157,14 +164,27 @@ def _utterance(piece: Piece, frames: np.ndarray, channel: int | None, subtype: s
     if not level * FULL_SCALE >= 1:
         raise Unusable(Reason.SILENT, "")
     background = measure.background_power(audio, words, rate) * gain**2
-    if piece.text is None:
+    if span.text is None:
         words = measure.divide_speech(audio, words, rate)
-    text = piece.text or [""] * len(words)
+    text = span.text or [""] * len(words)
     if has_hum or not is_int16:
         samples = quantise(audio, gain)
-    return Utterance(
-        piece.speaker, samples, words, text, level, background, piece.start, channel, has_hum, gain
-    )
+    origin, script = (span.start, channel, has_hum, gain), (span.alignment.dialogue, span.alignment.order)
+    return StoredUtterance(span.speaker, samples, words, text, level, background, *origin, *script)
+
+
+def _vocal_sounds(
+    span: UtteranceSpan, nearest: StoredUtterance, file: Any, rate: int
+) -> Iterator[VocalSound]:
+    """They get the channel, filter and gain of their utterance, or less gain if they would clip."""
+    for kind, start, end in span.sounds:
+        audio = np.ascontiguousarray(read_frames(file, start, end, rate)[:, nearest.channel])
+        if len(audio) < end - start or not np.isfinite(audio).all():
+            continue
+        audio = remove_hum(audio, rate) if nearest.hum else audio
+        gain = nearest.gain if _peak(audio) * nearest.gain <= 1 else float(np.float32(0.9 / _peak(audio)))
+        if (level := float(audio.std()) * gain) * FULL_SCALE >= 1:
+            yield VocalSound(kind, quantise(audio, gain), level, start, gain)
 
 
 def _peak(audio: np.ndarray) -> float:

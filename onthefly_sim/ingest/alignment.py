@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
 
-Word = tuple[float, float, str]
+Interval = tuple[float, float, str]
 """Start and end in seconds from the start of the recording, and the label."""
 
 UNTIMED = "<untimed>"
@@ -20,11 +21,22 @@ CUT_OFF = "<cut by the edge>"
 _PAUSE = re.compile(r"|sil|sp|[<\[{(!](sil(ence)?|sp|eps|pause|blank|b|/?s)[>\]})]?", re.I)
 _UNKNOWN = re.compile(r"[<\[](unk|unknown|oov)[>\]]", re.I)
 _NOISE = re.compile(r"<.*>|\[.*\]|\{.*\}|\(.*\)|\+\+.*\+\+|\*.+\*|[^\w%&$€£+=@°]*|_+", re.S)
+_SOUND = re.compile(r"[<\[{*+]+(.+?)[>\]}*+]+|\((laugh|breath|cough|sigh)[a-z]*\)", re.I)
+# These marks stand for speech, which must not be played without a label.
+_SPEECH_MARK = re.compile(
+    "unint|inaud|unclear|indist|foreign|cross|overlap|spoken|spn|speech|bracketed|cut|untimed|hesit|fill"
+    "|disf|anon|redact|pii|gap|skip|ignore|laughter-"
+)
+_SOUND_KINDS = {
+    **dict.fromkeys(("laugh", "chuckl", "giggl"), "laughter"),
+    **dict.fromkeys(("breath", "inhal", "exhal"), "breath"),
+    **{kind: kind for kind in ("cough", "sigh", "sniff")},
+}
 _PLACEHOLDER = re.compile(r"(speaker|spk)[ _-]?(\d{1,2}|[a-z])|[a-z]", re.I)
 
 
 @dataclass
-class Transcript:
+class Alignment:
     """Labels of one speaker in one recording.
 
     Attributes:
@@ -37,10 +49,12 @@ class Transcript:
         audio: A path or lhotse recording, where the format names one.
         problem: Why the recording's labels cannot be trusted.
         origin: The file that this was read from.
+        dialogue, order: The conversation that it belongs to, and its place in that script. Alignments of
+            one order, such as the headsets of a meeting, count as recorded at the same time.
     """
 
     recording: str
-    words: list[Word] = field(default_factory=list)
+    words: list[Interval] = field(default_factory=list)
     speaker: str | None = None
     kind: Literal["words", "speech", "turns"] = "words"
     local: bool = False
@@ -49,6 +63,8 @@ class Transcript:
     audio: Any = None
     problem: str = ""
     origin: str = ""
+    dialogue: str | None = None
+    order: float = 0.0
 
 
 @lru_cache(maxsize=1 << 14)
@@ -59,12 +75,29 @@ def label_kind(label: str) -> Literal["word", "pause", "noise"]:
     return "noise" if _NOISE.fullmatch(label) and not _UNKNOWN.fullmatch(label) else "word"
 
 
+def sound_kind(mark: str) -> str | None:
+    """The name of the sound that a mark such as `[LAUGHS]` stands for; None if it may be speech."""
+    match = _SOUND.fullmatch(mark)
+    name = (match[1] or match[2]).strip().lower() if match else ""
+    if not any(map(str.isalpha, name)) or _SPEECH_MARK.search(name):
+        return None
+    return next((kind for stem, kind in _SOUND_KINDS.items() if stem in name), name)
+
+
+def script_place(fields: Mapping[str, Any], default_order: float = 0.0) -> dict[str, Any]:
+    """The `dialogue` and `order` of an `Alignment`, from a manifest's or item's keys of those names."""
+    dialogue, order = fields.get("dialogue"), fields.get("order")
+    if dialogue is None or dialogue == "":
+        return {}
+    return {"dialogue": str(dialogue), "order": default_order if order is None else float(order)}
+
+
 def is_placeholder(speaker: str | None) -> bool:
     """Whether a label only numbers the speakers of one recording, as `A` and `SPEAKER_01` do."""
     return bool(speaker and _PLACEHOLDER.fullmatch(speaker))
 
 
-def words_from_ends(labels: list[str], ends: list[float], offset: float = 0.0) -> list[Word]:
+def words_from_ends(labels: list[str], ends: list[float], offset: float = 0.0) -> list[Interval]:
     """Words from labels that follow each other without gaps, and the time at which each ends."""
     if len(labels) != len(ends):
         raise ValueError(f"it has {len(labels)} words and {len(ends)} end times")
