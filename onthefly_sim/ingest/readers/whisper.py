@@ -1,4 +1,4 @@
-"""Interval timestamps from Whisper and WhisperX."""
+"""Word timestamps from Whisper and WhisperX."""
 
 from collections.abc import Iterator
 from typing import Any
