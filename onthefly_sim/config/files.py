@@ -11,8 +11,8 @@ PRESETS = Path(__file__).parent / "presets"
 OWN_FOLDER = "{config}/"
 """At the start of a path in a config file, this stands for the folder of that file."""
 
-# The largest preset has 20,000 values, six levels deep.
-MOST_BYTES = 2**24
+# Far above the largest fitted preset.
+MOST_BYTES = 2**22
 MOST_VALUES = 10**6
 MOST_NESTING = 32
 
@@ -60,9 +60,13 @@ def parse_yaml(text: str | bytes) -> Any:
     """Plain values. A key given twice is an error, where YAML parsers would silently keep the last."""
     import yaml
 
-    fastest: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    size = _Size()
 
-    class Loader(fastest):
+    class Loader(yaml.SafeLoader):
+        def get_event(self) -> Any:
+            size.count(event := super().get_event())
+            return event
+
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             seen = set()
             for key, _ in node.value:
@@ -74,7 +78,6 @@ def parse_yaml(text: str | bytes) -> Any:
             return super().construct_mapping(node, deep)
 
     try:
-        _check_size(yaml.parse(text, Loader))
         return yaml.load(text, Loader)
     except ConfigError:
         raise
@@ -82,31 +85,35 @@ def parse_yaml(text: str | bytes) -> Any:
         raise ConfigError(f"not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def _check_size(events: Any) -> None:
-    """Count values and levels as if aliases were written out, before anything is built."""
-    import yaml
+class _Size:
+    """Counts a document's values and levels as if its aliases were written out, while it is parsed."""
 
-    count, deepest = 0, 0
-    anchors: dict[str | None, tuple[int, int]] = {}
-    unclosed: list[tuple[str | None, int, int]] = []
-    for event in events:
-        line = f"line {event.start_mark.line + 1}"
+    def __init__(self) -> None:
+        self.values = self.deepest = 0
+        self.anchors: dict[str | None, tuple[int, int]] = {}
+        self.unclosed: list[tuple[str | None, int, int]] = []
+
+    def count(self, event: Any) -> None:
+        import yaml
+
+        line, depth = f"line {event.start_mark.line + 1}", len(self.unclosed)
         if isinstance(event, yaml.AliasEvent):
-            if any(anchor == event.anchor for anchor, _, _ in unclosed):
+            if any(anchor == event.anchor for anchor, _, _ in self.unclosed):
                 raise ConfigError(f"{line}: *{event.anchor} lies inside its own value; remove it")
-            values, levels = anchors.get(event.anchor, (1, 0))
-            count, deepest = count + values, max(deepest, len(unclosed) + levels)
+            values, levels = self.anchors.get(event.anchor, (1, 0))
+            self.values, self.deepest = self.values + values, max(self.deepest, depth + levels)
         elif isinstance(event, yaml.CollectionStartEvent):
-            unclosed.append((event.anchor, count, deepest))
-            count, deepest = count + 1, len(unclosed)
+            self.unclosed.append((event.anchor, self.values, self.deepest))
+            self.values, self.deepest = self.values + 1, depth + 1
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before, deepest_before = unclosed.pop()
-            anchors[anchor], deepest = (count - before, deepest - len(unclosed)), max(deepest, deepest_before)
+            anchor, values_before, deepest_before = self.unclosed.pop()
+            self.anchors[anchor] = self.values - values_before, self.deepest - depth + 1
+            self.deepest = max(self.deepest, deepest_before)
         else:
-            count += 1
-        if deepest > MOST_NESTING:
+            self.values += 1
+        if self.deepest > MOST_NESTING:
             raise ConfigError(f"{line}: values are nested over {MOST_NESTING} deep; no setting needs that")
-        if count > MOST_VALUES:
+        if self.values > MOST_VALUES:
             raise ConfigError(f"{line}: over {MOST_VALUES:,} values, counting aliases; no config needs that")
 
 
