@@ -25,7 +25,7 @@ from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
 from onthefly_sim.io.cache import digest
 from onthefly_sim.plan.planner import Planner
-from onthefly_sim.plan.speech import Speech, period
+from onthefly_sim.plan.speech import SPOKEN_WORD, Speech, up_factor
 from onthefly_sim.plan.targets import SessionTargets
 from onthefly_sim.session import Session
 from onthefly_sim.timeline import Timeline
@@ -158,9 +158,11 @@ class Simulator:
         timeline = crop.timeline.rows.copy()
         speakers, timeline[:, 0] = np.unique(timeline[:, 0], return_inverse=True)
         offset = self.corpus.num_speakers if self.corpus else 0
-        clips = np.column_stack([crop.clips.table, np.full((len(crop.clips.table), 3), (0, 0, period(rate)))])
+        clips = np.column_stack(
+            [crop.clips.table, np.full((len(crop.clips.table), 3), (0, 0, up_factor(rate)))]
+        )
         speech = Speech(
-            speakers + offset, Timeline(timeline), np.empty((0, 4), np.int64), clips
+            speakers + offset, Timeline(timeline), np.empty(0, SPOKEN_WORD), clips
         ).in_arrival_order()
         names = tuple(self.real.speakers[speaker - offset] for speaker in speech.speakers.tolist())
         recording = crop.recording, crop.offset

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
-from onthefly_sim.corpus.passage import gather_passage
 from onthefly_sim.corpus.selection import Selection
+from onthefly_sim.corpus.words import gather_words
 from onthefly_sim.io.cache import digest
 from onthefly_sim.store.store import Store
 
@@ -187,20 +187,20 @@ class Corpus:
             rng.shuffle(drawn)
         return np.array(drawn, np.int64)
 
-    def passage(self, speaker: int, position: float, max_words: int) -> tuple[int, np.ndarray]:
-        """Up to `max_words` of a speaker's words in spoken order, wrapping round, none twice.
+    def read_words(self, speaker: int, position: float, out: np.ndarray) -> tuple[int, int]:
+        """Fill `out` with `SOURCE_WORD` records of a speaker in spoken order, wrapping round, none twice.
 
         Args:
             position: Where to start, in [0, 1) of all their words.
 
         Returns:
-            Their store's place in `stores`, and int64 [words, 6] with the columns of `corpus.passage`.
+            Their store's place in `stores`, and the number of words written.
         """
         which = bisect_right(self._firsts, speaker) - 1
         part = self._parts[which]
         row = part.speakers[speaker - self._firsts[which]]
         store = part.store
-        return which, gather_passage(store.utterances, store.words, *part.index, row, position, max_words)
+        return which, gather_words(store.utterances, store.words, *part.index, row, position, out)
 
     def summary(self) -> str:
         """Speakers, hours and words of each store in use, and what `prepare` left out."""

@@ -82,7 +82,8 @@ class SessionPlan:
     @property
     def words(self) -> list[Word]:
         """(speaker, start, end, text) in seconds, segment by segment."""
-        turns, starts, ends, word_ids = self.speech.words.T
+        words = self.speech.whole_words
+        turns, starts, ends, word_ids = (words[name] for name in ("turn", "start", "end", "id"))
         store_of_turn = np.zeros(len(self.timeline), np.int64)
         store_of_turn[self.speech.clips[:, CLIP_TURN]] = self.clips.table[:, 0]
         texts = np.empty(len(turns), object)
@@ -97,7 +98,7 @@ class SessionPlan:
     def transcript(self) -> Transcript:
         """The words by segment and by speaker, as serialized output, and as SegLST."""
         utterances = [Utterance(*segment, []) for segment in self.segments]
-        for turn, word in zip(self.speech.words[:, 0].tolist(), self.words, strict=True):
+        for turn, word in zip(self.speech.whole_words["turn"].tolist(), self.words, strict=True):
             if word.text:
                 utterances[turn].words.append(word)
         return Transcript(self.id, self.speakers, utterances)

@@ -1,4 +1,4 @@
-"""The speech of a session: turns with their words and the stretches of buffer that play them."""
+"""The speech of a session: turns with their words, and the clips of source audio that play them."""
 
 from __future__ import annotations
 
@@ -8,18 +8,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onthefly_sim.base.kernels import kernel
-from onthefly_sim.corpus.passage import ROOM_AFTER, ROOM_BEFORE, UTTERANCE, WORD_ID, WORD_START
 from onthefly_sim.io.audio_buffer import BUFFER, FADE_IN, FADE_OUT, LENGTH, SOURCE, START
 from onthefly_sim.timeline import Timeline
-from onthefly_sim.turns import draft
-from onthefly_sim.turns.script import DURATION, IS_JOIN, PAUSE, ROW, Script, extent
+from onthefly_sim.turns.pool import WordPool, extent
 
 # Columns of `Speech.clips` after those of a `Clips` table.
-CLIP_TURN, CLIP_UTTERANCE, CLIP_STEP = range(6, 9)
+CLIP_TURN, CLIP_UTTERANCE, CLIP_DOWN = range(6, 9)
+CLIP_COLUMNS = 9
+
+SPOKEN_WORD = np.dtype([(name, np.int64) for name in ("turn", "start", "end", "id")])
+"""A word in a session, in samples. `id` is its row in its store, or `CUT_SHORT` if only a part is heard."""
+CUT_SHORT = -1
 
 
-def period(sample_rate: int) -> int:
-    """Session samples in which a clip advances by a whole number of buffer samples: its step."""
+def up_factor(sample_rate: int) -> int:
+    """A clip is resampled by up / down. This is `up` for a session's rate; `down` is the clip's own."""
     return sample_rate // math.gcd(sample_rate, 50)
 
 
@@ -30,8 +33,8 @@ class Speech:
     Attributes:
         speakers: int64 [speakers]: who each column is.
         timeline: One segment for each turn.
-        words: int64 [words, 4]: turn, start, end, and the word's row in its store.
-        clips: int64 [clips, 9].
+        words: `SPOKEN_WORD` records, turn by turn.
+        clips: int64 [clips, CLIP_COLUMNS].
     """
 
     speakers: np.ndarray
@@ -39,75 +42,129 @@ class Speech:
     words: np.ndarray
     clips: np.ndarray
 
+    @classmethod
+    def of_turns(
+        cls,
+        turns: np.ndarray,
+        pool: WordPool,
+        speakers: np.ndarray,
+        buffers: np.ndarray,
+        downs: np.ndarray,
+        up: int,
+        length: int,
+    ) -> Speech:
+        """From final `TURN` records. `buffers` and `downs` are by speaker, like `speakers`."""
+        rows, words, clips = _cut_clips(turns, pool, buffers, downs, up, length)
+        return cls(speakers, Timeline(rows), words, clips)
+
+    @classmethod
+    def empty(cls) -> Speech:
+        timeline, clips = Timeline(np.empty((0, 3), np.int64)), np.empty((0, CLIP_COLUMNS), np.int64)
+        return cls(np.empty(0, np.int64), timeline, np.empty(0, SPOKEN_WORD), clips)
+
+    @property
+    def whole_words(self) -> np.ndarray:
+        """Those of `words` that belong in a transcript."""
+        return self.words[self.words["id"] != CUT_SHORT]
+
+    @property
+    def word_timeline(self) -> Timeline:
+        """Where words sound: `timeline` without bridged pauses and padding."""
+        words = self.words
+        return Timeline.of(self.timeline.speaker[words["turn"]], words["start"], words["end"]).bridged()
+
     def in_arrival_order(self) -> Speech:
         """The same speech with columns only for those who are heard, first come first."""
         timeline, arrivals = self.timeline.in_arrival_order()
-        return replace(self, speakers=self.speakers[arrivals], timeline=timeline)
+        return Speech(self.speakers[arrivals], timeline, self.words, self.clips)
 
     def crop(self, start: int, length: int, sample_rate: int) -> Speech:
         """A window of the speech. A word cut by its edge stays labelled and leaves the transcript."""
-        is_heard = self.timeline.intersects(start, start + length)
-        new_turn, timeline = np.cumsum(is_heard) - 1, self.timeline.crop(start, start + length)
-        words = self.words[(self.words[:, 1] >= start) & (self.words[:, 2] <= start + length)]
-        words[:, 0] = new_turn[words[:, 0]]
-        words[:, 1:3] -= start
-
-        clips = self.clips[is_heard[self.clips[:, CLIP_TURN]]]
-        clips[:, CLIP_TURN] = new_turn[clips[:, CLIP_TURN]]
-        head = np.maximum(start - clips[:, START], 0)
-        tail = np.maximum(clips[:, START] + clips[:, LENGTH] - start - length, 0)
-        clips[:, SOURCE] += head * clips[:, CLIP_STEP] // period(sample_rate)
-        clips[:, START] += head - start
-        clips[:, LENGTH] -= head + tail
-        clips[head > 0, FADE_IN] = clips[tail > 0, FADE_OUT] = sample_rate // 200
-        return replace(self, timeline=timeline, words=words, clips=clips[clips[:, LENGTH] > 0])
+        rows, words, clips = _crop(
+            self.timeline.rows,
+            self.words,
+            self.clips,
+            start,
+            length,
+            up_factor(sample_rate),
+            sample_rate // 200,
+        )
+        return replace(self, timeline=Timeline(rows), words=words, clips=clips)
 
 
 @kernel
-def cut_clips(
-    script: Script,
-    passages: np.ndarray,
-    turns: np.ndarray,
-    starts: np.ndarray,
-    buffers: np.ndarray,
-    steps: np.ndarray,
-    period: int,
-    length: int,
-    words_out: np.ndarray,
-    clips_out: np.ndarray,
-) -> int:
-    """Fill the tables of `Speech`, one row of each per word at most, and return the number of clips.
-
-    `buffers` and `steps` are per speaker. A clip reaches into the real pause beside it and fades
-    there, crossing with its neighbour at a join. Where a word abuts, it fades inside its own word.
-    """
-    unit = script.unit
-    said = cut = 0
-    for turn in range(len(turns)):
-        speaker, first = turns[turn, draft.SPEAKER], turns[turn, draft.FIRST]
-        last = first + turns[turn, draft.COUNT] - 1
-        words, step = script.words[speaker], steps[speaker]
-        rigid, joins = extent(words, first, last)
-        slack, now, reach = turns[turn, draft.LENGTH] - rigid, starts[turn], unit
-        for word in range(first, last + 1):
-            source, clip = passages[words[word, ROW]], clips_out[cut]
-            if word == first or words[word - 1, IS_JOIN]:
-                margin = min(reach, source[ROOM_BEFORE] * period // step // 2, now)
-                clip[BUFFER], clip[SOURCE] = buffers[speaker], source[WORD_START] - margin * step // period
-                clip[START], clip[FADE_IN] = now - margin, min(max(margin, unit // 2), unit)
-                clip[CLIP_TURN], clip[CLIP_UTTERANCE], clip[CLIP_STEP] = turn, source[UTTERANCE], step
-            words_out[said, 0], words_out[said, 1] = turn, now
-            now += words[word, DURATION]
-            words_out[said, 2], words_out[said, 3] = now, source[WORD_ID]
+def _crop(
+    rows: np.ndarray, words: np.ndarray, clips: np.ndarray, start: int, length: int, up: int, fade: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rows, words, clips = rows.copy(), words.copy(), clips.copy()
+    new_turn, turns, said, played = np.full(len(rows), -1), 0, 0, 0
+    for at in range(len(rows)):
+        begin, end = max(rows[at, 1] - start, 0), min(rows[at, 2] - start, length)
+        if begin < end:
+            rows[turns, 0], rows[turns, 1], rows[turns, 2] = rows[at, 0], begin, end
+            new_turn[at], turns = turns, turns + 1
+    for word in words:
+        begin, end = max(word.start - start, 0), min(word.end - start, length)
+        if begin < end:
+            word.id = word.id if end - begin == word.end - word.start else CUT_SHORT
+            word.turn, word.start, word.end = new_turn[word.turn], begin, end
+            words[said] = word
             said += 1
-            pause = words[word, PAUSE]
-            if word == last or words[word, IS_JOIN]:
-                reach = unit
-                if word < last:
-                    pause = slack // joins
-                    slack, joins, reach = slack - pause, joins - 1, (pause + unit) // 2
-                margin = min(reach, source[ROOM_AFTER] * period // step // 2, length - now)
-                clip[LENGTH], clip[FADE_OUT] = now + margin - clip[START], min(max(margin, unit // 2), unit)
+    for at in range(len(clips)):
+        head = max(start - clips[at, START], 0)
+        tail = max(clips[at, START] + clips[at, LENGTH] - start - length, 0)
+        if new_turn[clips[at, CLIP_TURN]] >= 0 and clips[at, LENGTH] > head + tail:
+            for column in range(CLIP_COLUMNS):
+                clips[played, column] = clips[at, column]
+            clip, played = clips[played], played + 1
+            clip[CLIP_TURN] = new_turn[clip[CLIP_TURN]]
+            clip[SOURCE] += head * clip[CLIP_DOWN] // up
+            clip[START] += head - start
+            clip[LENGTH] -= head + tail
+            clip[FADE_IN], clip[FADE_OUT] = fade if head else clip[FADE_IN], fade if tail else clip[FADE_OUT]
+    return rows[:turns], words[:said], clips[:played]
+
+
+@kernel
+def _cut_clips(
+    turns: np.ndarray, pool: WordPool, buffers: np.ndarray, downs: np.ndarray, up: int, length: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows of the timeline, the words and the clips of `Speech`.
+
+    A clip has a margin of the real pause beside it and fades there, crossing with its neighbour at a
+    splice. Where a word abuts, it fades inside its own word.
+    """
+    frame, words, said, cut = pool.frame, pool.words, 0, 0
+    for turn in turns:
+        said += turn.count
+        cut += 1 + extent(words, turn.first, turn.first + turn.count - 1)[1]
+    rows, spoken = np.empty((len(turns), 3), np.int64), np.empty(said, SPOKEN_WORD)
+    clips, said, cut = np.empty((cut, CLIP_COLUMNS), np.int64), 0, 0
+    for number, turn in enumerate(turns):
+        rows[number, 0], rows[number, 1], rows[number, 2] = turn.speaker, turn.start, turn.start + turn.length
+        first, last, down = turn.first, turn.first + turn.count - 1, downs[turn.speaker]
+        fixed, splices = extent(words, first, last)
+        slack = turn.length - 2 * pool.padding - fixed
+        now, widest = turn.start + pool.padding, frame + pool.padding
+        for at in range(first, last + 1):
+            word, clip, out = words[at], clips[cut], spoken[said]
+            source, silence_after = pool.source[word.source], pool.source[word.source].silence_after
+            if at == first or words[at - 1].is_splice:
+                margin = min(widest, source.silence_before * up // down // 2, now)
+                clip[BUFFER], clip[SOURCE] = buffers[turn.speaker], source.start - margin * down // up
+                clip[START], clip[FADE_IN] = now - margin, min(max(margin, frame // 2), frame)
+                clip[CLIP_TURN], clip[CLIP_UTTERANCE], clip[CLIP_DOWN] = number, source.utterance, down
+            out.turn, out.start, out.end, out.id = number, now, now + word.duration, source.id
+            if slack < 0:  # The turn is shorter than its one word.
+                out.end, out.id, silence_after = out.end + slack, CUT_SHORT, 0
+            now, pause, said = out.end, word.pause, said + 1
+            if at == last or word.is_splice:
+                widest = frame + pool.padding
+                if at < last:
+                    pause = slack // splices
+                    slack, splices, widest = slack - pause, splices - 1, (pause + frame) // 2
+                margin = min(widest, silence_after * up // down // 2, length - now)
+                clip[LENGTH], clip[FADE_OUT] = now + margin - clip[START], min(max(margin, frame // 2), frame)
                 cut += 1
             now += pause
-    return cut
+    return rows, spoken, clips

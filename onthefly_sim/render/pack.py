@@ -10,7 +10,7 @@ import torch
 
 from onthefly_sim.io.audio_buffer import FULL_SCALE, LENGTH, AudioBuffer
 from onthefly_sim.plan.session import SessionPlan
-from onthefly_sim.plan.speech import CLIP_STEP, CLIP_TURN, period
+from onthefly_sim.plan.speech import CLIP_DOWN, CLIP_TURN, up_factor
 from onthefly_sim.render.noise_floor import Floors, plan_floors
 from onthefly_sim.render.noises import Noises, pack_noise
 from onthefly_sim.render.placement import LEN, SRC
@@ -86,10 +86,10 @@ def _speech_stretches(
     sessions: Sequence[SessionPlan], periods: list[int], excerpt: Source, portable: bool
 ) -> tuple[list[np.ndarray], Resampling | None]:
     """Each session's stretches, at the rate that its entry in `periods` stands for."""
-    tables, steps = [], [session.speech.clips[:, CLIP_STEP] for session in sessions]
+    tables, steps = [], [session.speech.clips[:, CLIP_DOWN] for session in sessions]
     is_resampled = any((step != low).any() for step, low in zip(steps, periods, strict=True))
     for session, step, low in zip(sessions, steps, periods, strict=True):
-        clips = lowered_clips(session.clips, low, period(session.sample_rate))
+        clips = lowered_clips(session.clips, low, up_factor(session.sample_rate))
         lengths = clips.table[:, LENGTH]
         before, spans = (reach(step, low), buffer_span(lengths, step, low)) if is_resampled else (0, lengths)
         tables.append(clip_stretches(clips, excerpt, before, spans))
@@ -111,7 +111,7 @@ def _route_speech(
     portable: bool,
 ) -> tuple[Route, Route | None]:
     def routers(buses: int) -> dict[int, Router | RaisingRouter]:
-        shape, high = (len(sessions) * buses, outputs.channels, row), period(sessions[0].sample_rate)
+        shape, high = (len(sessions) * buses, outputs.channels, row), up_factor(sessions[0].sample_rate)
         return {
             low: Router(*shape, portable) if low == high else RaisingRouter(*shape, portable, low, high)
             for low in sorted(set(periods))

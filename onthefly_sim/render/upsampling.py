@@ -12,7 +12,7 @@ import torch
 
 from onthefly_sim.io.audio_buffer import LENGTH, START, Clips
 from onthefly_sim.plan.session import SessionPlan
-from onthefly_sim.plan.speech import period
+from onthefly_sim.plan.speech import up_factor
 from onthefly_sim.render.memory import zeros
 from onthefly_sim.render.placement import DST
 from onthefly_sim.render.polyphase import Polyphase, frame, polyphase, reach
@@ -20,10 +20,10 @@ from onthefly_sim.render.routing import Indices, Responses, Route, Router
 
 
 def speech_period(session: SessionPlan) -> int:
-    """The samples that the speech is mixed in, for each `period` of the session's own."""
+    """The samples that the speech is mixed in, for each `up_factor` of the session's own."""
     rate = session.sample_rate
     highest = max((buffer.sample_rate for buffer in session.clips.buffers), default=rate)
-    return round(period(rate) * min(highest, rate) / rate)
+    return round(up_factor(rate) * min(highest, rate) / rate)
 
 
 def lowered_clips(clips: Clips, low: int, high: int) -> Clips:

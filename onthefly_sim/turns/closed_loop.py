@@ -11,11 +11,11 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.kernels import kernel
 from onthefly_sim.base.randomness import Key
 from onthefly_sim.base.settings import Range, Settings
-from onthefly_sim.turns.draft import COLUMNS, COUNT, FIRST, GAP, LENGTH, SPEAKER, Draft, Scene
+from onthefly_sim.turns.draft import TURN, Draft, Scene, write_turn
 from onthefly_sim.turns.layout import (
-    EARLIEST,
+    EARLIEST_START,
     ENDS,
-    FRONTIER,
+    LATEST_END,
     OVERLAP,
     SPEECH,
     Rules,
@@ -24,12 +24,12 @@ from onthefly_sim.turns.layout import (
     rules_for,
 )
 from onthefly_sim.turns.model import TurnModel
-from onthefly_sim.turns.ring import open_anywhere
-from onthefly_sim.turns.script import IS_JOIN, PAUSE, Script, count_uses, extent, find_words
+from onthefly_sim.turns.pool import NO_LIMIT, WordPool, count_uses, extent, find_words
+from onthefly_sim.turns.rotation import rotate
 
 # The source's own pauses may use this share of the silence; more would leave none between speakers.
 NATURAL_SHARE_OF_SILENCE = 0.6
-SHORTEST_SENTENCE_UNITS = 22
+SHORTEST_SENTENCE_FRAMES = 22
 
 
 @dataclass(frozen=True)
@@ -71,24 +71,24 @@ class ClosedLoop(TurnModel):
             raise ConfigError("closed_loop needs silence and overlap; set both, or change the turn model")
         return scene
 
-    def draft(self, scene: Scene, script: Script, rng: np.random.Generator) -> Draft:
+    def draft(self, scene: Scene, pool: WordPool, rng: np.random.Generator) -> Draft:
         draft = Draft(np.empty(0), pause_bounds=self.pause_bounds, overlap_bounds=self.overlap_bounds)
-        floor = min(self.min_dominance, 1 / scene.speakers)
-        shares = floor + (1 - floor * scene.speakers) * rng.dirichlet([self.dominance] * scene.speakers)
+        least = min(self.min_dominance, 1 / scene.speakers)
+        shares = least + (1 - least * scene.speakers) * rng.dirichlet([self.dominance] * scene.speakers)
         variances = self.pause_var * scene.sample_rate**2, self.overlap_var * scene.sample_rate**2
         # A turn has at least a word, and few words are shorter than 50 ms.
-        turns = np.zeros((int(scene.duration * 40) + 8, COLUMNS), np.int64)
+        turns = np.empty(int(scene.duration * 40) + 8, TURN)
         count = _converse(
-            turns, script, rules_for(scene, draft), rng, shares, self.turn_prob,
-            self.sentence.k, self.sentence.p, variances, scene.silence, scene.overlap, scene.length,
+            turns, pool, rules_for(scene, draft), rng, shares, self.turn_prob,
+            self.sentence.k, self.sentence.p, variances, scene.silence, scene.overlap,
         )  # fmt: skip
-        draft.turns, draft.tail = open_anywhere(turns[:count], script, rng.random())
+        draft.turns, draft.tail = rotate(turns[:count], pool, rng.random())
         return draft
 
 
 @kernel
-def _next_speaker(shares: np.ndarray, current: int, point: float) -> int:
-    remaining, chosen = point * (1 - (shares[current] if current >= 0 else 0.0)), current
+def _next_speaker(shares: np.ndarray, current: int, draw: float) -> int:
+    remaining, chosen = draw * (1 - (shares[current] if current >= 0 else 0.0)), current
     for speaker in range(len(shares)):
         if speaker != current and remaining >= 0:
             remaining -= shares[speaker]
@@ -99,7 +99,7 @@ def _next_speaker(shares: np.ndarray, current: int, point: float) -> int:
 @kernel
 def _converse(
     turns: np.ndarray,
-    script: Script,
+    pool: WordPool,
     rules: Rules,
     rng: np.random.Generator,
     shares: np.ndarray,
@@ -109,48 +109,48 @@ def _converse(
     variances: tuple[float, float],
     silence: float,
     overlap: float,
-    length: int,
 ) -> int:
     """Write sentences into `turns` until the talk that the targets imply is there; return how many turns."""
     state = empty_state(rules)
-    talk_left = int(length * (1 - silence) * (1 + overlap))
-    shortest = SHORTEST_SENTENCE_UNITS * script.unit
+    talk_left = int(rules.length * (1 - silence) * (1 + overlap))
+    shortest = SHORTEST_SENTENCE_FRAMES * pool.frame + 2 * pool.padding
     total = natural = np.int64(0)
     speaker = np.int64(-1)
     while total == 0 or (talk_left > shortest and total < len(turns)):
         if total == 0 or rng.random() < turn_prob:
             speaker = _next_speaker(shares, speaker, rng.random())
-        words = script.words[speaker]
         count = 1 + rng.negative_binomial(k, p)
-        first, count, samples = find_words(script, speaker, count, shortest, np.int64(0), rng.random())
+        first, count, samples = find_words(
+            pool, speaker, count, shortest, np.int64(0), NO_LIMIT, rng.random()
+        )
         if samples > talk_left:
             first, count, samples = find_words(
-                script, speaker, np.int64(0), talk_left, script.unit, rng.random()
+                pool, speaker, np.int64(0), talk_left, pool.frame, NO_LIMIT, rng.random()
             )
-        count_uses(script, speaker, first, count, np.int64(1))
+        count_uses(pool, first, count, np.int64(1))
 
         # The sentence becomes one turn, or several around the natural pauses that it keeps.
-        opening, talk, paused, pause, piece = total, 0, 0, 0, first
+        opening, talk, paused, pause, begin = total, 0, 0, 0, first
         allowance = NATURAL_SHARE_OF_SILENCE * silence / (1 - silence) * (state[SPEECH] + samples)
-        for word in range(first, first + count):
-            following = max(words[word, PAUSE], rules.own_gap)
-            is_last = word == first + count - 1
-            is_kept = (
-                words[word, IS_JOIN] and natural + paused + following <= allowance and total + 1 < len(turns)
-            )
+        for at in range(first, first + count):
+            word, is_last = pool.words[at], at == first + count - 1
+            following = max(word.pause - 2 * pool.padding, rules.own_gap)
+            is_kept = word.is_splice and natural + paused + following <= allowance and total + 1 < len(turns)
             if is_last or is_kept:
-                rigid, joins = extent(words, piece, word)
+                fixed, splices = extent(pool.words, begin, at)
                 turn = turns[total]
-                turn[SPEAKER], turn[GAP], turn[FIRST], turn[COUNT] = speaker, pause, piece, word + 1 - piece
-                turn[LENGTH] = rigid + joins * (script.longest_join // 2)
-                total, talk, piece, pause = total + 1, talk + turn[LENGTH], word + 1, following
+                write_turn(
+                    turn, speaker, pause, fixed + splices * (pool.longest_splice // 2) + 2 * pool.padding
+                )
+                turn.first, turn.count = begin, at + 1 - begin
+                total, talk, begin, pause = total + 1, talk + turn.length, at + 1, following
                 paused += 0 if is_last else following
         natural += paused
         talk_left -= talk
 
-        elapsed, speech = state[FRONTIER] + talk + paused, state[SPEECH] + talk
+        elapsed, speech = state[LATEST_END] + talk + paused, state[SPEECH] + talk
         silent = elapsed - speech
-        continues = state[ENDS + speaker] == state[FRONTIER] or total - opening == total or overlap == 0
+        continues = state[ENDS + speaker] == state[LATEST_END] or total - opening == total or overlap == 0
         pauses = continues or silent / elapsed - silence <= state[OVERLAP] / speech - overlap
         if pauses:
             mean, variance = (silence * elapsed - silent) / (1 - silence), variances[0]
@@ -160,15 +160,15 @@ def _converse(
         if mean > 0 and variance > 0:
             amount = rng.standard_gamma(mean * mean / variance) * variance / mean
         if pauses:
-            end = state[FRONTIER] + int(min(max(amount, rules.least_pause), rules.most_pause))
+            end = state[LATEST_END] + int(min(max(amount, rules.least_pause), rules.most_pause))
         else:
             # Held back only by the last start, many sentences would begin at the same instant as it.
-            room = state[FRONTIER] - state[EARLIEST]
-            if amount > room:
-                amount = room * (0.3 + 0.7 * rng.random())
-            end = state[FRONTIER] - int(min(max(amount, rules.least_overlap), rules.most_overlap))
-        for at in range(opening, total):
-            frontier = state[FRONTIER]
-            start = place(state, rules, speaker, end + turns[at, GAP], turns[at, LENGTH])
-            turns[at, GAP], end = start - frontier, start + turns[at, LENGTH]
+            available = state[LATEST_END] - state[EARLIEST_START]
+            if amount > available:
+                amount = available * (0.3 + 0.7 * rng.random())
+            end = state[LATEST_END] - int(min(max(amount, rules.least_overlap), rules.most_overlap))
+        for turn in turns[opening:total]:
+            latest = state[LATEST_END]
+            start = place(state, rules, speaker, end + turn.gap, turn.length)
+            turn.gap, end = start - latest, start + turn.length
     return int(total)

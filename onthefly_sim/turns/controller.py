@@ -1,82 +1,177 @@
 """The controller: makes any draft exactly as long as asked, at exactly its ratios.
 
-The length fixes the seconds of speech, overlap and silence that are owed. All overlaps are scaled
-together to meet the overlap, a few turns at random places get other words to meet the speech, and
-all pauses are scaled together to fill what is left. No part of the session takes the remainder.
+The length fixes how many seconds of speech, overlap and silence there must be. Each round has four
+phases. Turns without words get some. All overlaps are scaled together to meet the overlap. All pauses
+are scaled together to meet the length. A few turns at random places get other words to meet the
+speech. So no part of the session takes the remainder.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.turns import repairs
-from onthefly_sim.turns.draft import Draft, Scene
-from onthefly_sim.turns.layout import HIGHEST_KNOB, LOWEST_KNOB, lay_out, rules_for, solve
-from onthefly_sim.turns.script import Script, fill_turns
+from onthefly_sim.turns.draft import Draft, Scene, set_starts, without_empty
+from onthefly_sim.turns.layout import (
+    LEAST_OVERLAP_SCALE,
+    MOST_OVERLAP_SCALE,
+    Rules,
+    lay_out,
+    rules_for,
+    solve_overlap,
+    solve_pauses,
+)
+from onthefly_sim.turns.pool import NO_LIMIT, WordPool, fill_turns
 
 ROUNDS = 16
+# Only the earlier rounds may merge turns or change their speakers, so that the later ones can settle.
+RESHAPING_ROUNDS = 10
 # Pauses shrink to this share of their drafted length before a speaker's own are closed instead.
-TIGHTEST_PAUSE_SCALE = 0.35
+LEAST_PAUSE_SCALE = 0.35
 
 
-def steer(
-    draft: Draft, scene: Scene, script: Script, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The final turns and their starts in samples, or None if these words cannot fit the session.
+class RatioTargets(NamedTuple):
+    """What the controller steers to. A ratio that is not steered is NaN.
+
+    Attributes:
+        tolerance: A miss in samples that is not worth another round.
+    """
+
+    silence: float
+    overlap: float
+    overlap_leeway: float
+    tolerance: int
+
+    @classmethod
+    def of(cls, scene: Scene, draft: Draft) -> RatioTargets:
+        return cls(
+            np.nan if scene.silence is None else float(scene.silence),
+            np.nan if scene.overlap is None else float(scene.overlap),
+            float(draft.overlap_leeway),
+            max(scene.samples(0.004), scene.length // 20_000),
+        )
+
+
+def steer(draft: Draft, scene: Scene, pool: WordPool, rng: np.random.Generator) -> np.ndarray | None:
+    """The final turns with their starts and words, or None if these words cannot fit the session.
 
     Targets out of reach give the nearest session that still keeps every rule.
     """
-    rules, phase = rules_for(scene, draft), rng.random()
-    turns = repairs.hear_everyone(draft.turns, scene, rng)
-    tolerance = max(scene.samples(0.004), scene.length // 20_000)
-    knob, scale = LOWEST_KNOB if scene.overlap == 0 else 0.0, 1.0
-    best, least_miss = None, np.inf
-    for attempt in range(ROUNDS):
-        fill_turns(script, turns, rng.random(len(turns)))
-        starts = np.empty(len(turns), np.int64)
-        if scene.overlap:
-            knob = solve(turns, rules, phase, draft.tail, knob, scale, scene.overlap, 0, starts)
-            if abs(knob) > 1 and draft.overlap_leeway:
-                speech, overlap, _ = lay_out(turns, rules, phase, 0.0, scale, starts)
-                lacking = round(scene.overlap * speech - overlap)
-                if abs(lacking) <= draft.overlap_leeway * speech:
-                    knob = 0.0
-                elif attempt < 3 and repairs.change_backchannels(
-                    turns, lacking, rules.longest_inside, script
-                ):
-                    knob = 0.0
-                    continue
-        speech, overlap, end = lay_out(turns, rules, phase, knob, scale, starts)
-        out_of_reach = knob == HIGHEST_KNOB and attempt < ROUNDS - 6
-        if scene.silence is None:
-            owed = scene.length - end - draft.tail
-        else:
-            owed = round(scene.length * (1 - scene.silence)) - speech
+    rules = rules_for(scene, draft, rng.random())
+    if draft.keeps_timing:
+        return fill_in_place(draft.turns, rules, pool, rng.random(len(draft.turns)))
+    turns = _run_rounds(draft.turns, rules, RatioTargets.of(scene, draft), pool, rng)
+    return turns if len(turns) else None
 
-        if abs(owed) <= 8 * tolerance or attempt >= 3:
-            filling = solve(turns, rules, phase, draft.tail, knob, scale, 0.0, scene.length, starts)
-            speech, overlap, end = lay_out(turns, rules, phase, knob, filling, starts)
-            overlap_miss = abs(overlap / speech - scene.overlap) if scene.overlap else 0.0
-            miss = abs(owed) + max(0.0, overlap_miss - draft.overlap_leeway) * scene.length
-            if end <= scene.length and miss < least_miss:
-                best, least_miss = (turns.copy(), starts), miss
-            if scene.silence is not None and abs(owed) <= 8 * tolerance:
-                scale = filling
-                if scale < TIGHTEST_PAUSE_SCALE and attempt < ROUNDS - 6:
-                    excess = lay_out(turns, rules, phase, knob, TIGHTEST_PAUSE_SCALE, starts.copy())[2] - end
-                    excess += max(0, end - scene.length)
-                    joined = repairs.close_own_pauses(turns, starts, excess, script, rng)
-                    if len(joined) < len(turns):
-                        turns, scale = joined, TIGHTEST_PAUSE_SCALE
-                        continue
+
+@kernel
+def _run_rounds(
+    turns: np.ndarray, rules: Rules, targets: RatioTargets, pool: WordPool, rng: np.random.Generator
+) -> np.ndarray:
+    turns = repairs.hear_everyone(turns, rules.speakers, pool, rng)
+    overlap_scale, pause_scale = LEAST_OVERLAP_SCALE if targets.overlap == 0 else 0.0, 1.0
+    best, least_miss, no_limits = turns[:0], np.inf, np.full(len(turns), NO_LIMIT)
+    for attempt in range(ROUNDS):
+        may_reshape = attempt < RESHAPING_ROUNDS
+        fill_turns(pool, turns, no_limits, repairs.uniform_draws(len(turns), rng))
+        if targets.overlap > 0:
+            overlap_scale = solve_overlap(turns, rules, targets.overlap, overlap_scale, pause_scale)
+            if abs(overlap_scale) > 1 and targets.overlap_leeway:
+                lacking = overlap_deficit(turns, rules, targets, pause_scale)
+                if lacking == 0:
+                    overlap_scale = 0.0
+                elif attempt < 3 and repairs.resize_backchannels(turns, lacking, rules.longest_inside, pool):
+                    overlap_scale = 0.0
+                    continue
+
+        deficit = speech_deficit(turns, rules, targets, overlap_scale, pause_scale)
+        is_near = abs(deficit) <= 8 * targets.tolerance
+        if is_near or attempt >= 3:
+            filling, end, overlap_miss = meet_length(turns, rules, targets, overlap_scale, pause_scale)
+            if end <= rules.length and abs(deficit) + overlap_miss < least_miss:
+                best, least_miss = turns.copy(), abs(deficit) + overlap_miss
+            if is_near and not np.isnan(targets.silence):
+                pause_scale, count = filling, len(turns)
+                if pause_scale < LEAST_PAUSE_SCALE and may_reshape:
+                    turns = make_way_for_pauses(turns, rules, overlap_scale, end, pool, rng)
+                if len(turns) < count:
+                    pause_scale = LEAST_PAUSE_SCALE
+                    continue
             # Coarse words may never meet the tolerance, so it widens with each round.
-            if least_miss <= 2 * tolerance * max(1, attempt - 5):
+            if least_miss <= 2 * targets.tolerance * max(1, attempt - 5):
                 break
-            if end > scene.length:
-                owed = min(owed, scene.length - end - (attempt > 5) * script.unit * 2 ** (attempt - 5))
-        if out_of_reach:
-            repairs.even_out(turns, scene, script, rng)
+            if end > rules.length:
+                deficit = min(deficit, rules.length - end - (pool.frame << attempt - 5 if attempt > 5 else 0))
+
+        if overlap_scale == MOST_OVERLAP_SCALE and may_reshape:
+            repairs.even_out(turns, rules.speakers, pool, rng)
         else:
-            talk_owed = round(owed * (1 + (scene.overlap or 0)))
-            turns = repairs.change_talk(turns, talk_owed, attempt, script, rng)
+            talk = round(deficit * (1 + targets.overlap)) if targets.overlap > 0 else deficit
+            turns = repairs.change_talk(turns, talk, attempt, rules.speakers, pool, rng)
     return best
+
+
+@kernel
+def overlap_deficit(turns: np.ndarray, rules: Rules, targets: RatioTargets, pause_scale: float) -> int:
+    """The samples of overlap that the turns lack as drafted, or 0 within the leeway."""
+    speech, overlap, _ = lay_out(turns, rules, 0.0, pause_scale)
+    lacking = round(targets.overlap * speech - overlap)
+    return 0 if abs(lacking) <= targets.overlap_leeway * speech else lacking
+
+
+@kernel
+def speech_deficit(
+    turns: np.ndarray, rules: Rules, targets: RatioTargets, overlap_scale: float, pause_scale: float
+) -> int:
+    """The samples of speech that the silence target lacks, or without one, that the length lacks."""
+    speech, _, end = lay_out(turns, rules, overlap_scale, pause_scale)
+    if np.isnan(targets.silence):
+        return rules.length - end - rules.tail
+    return round(rules.length * (1 - targets.silence)) - speech
+
+
+@kernel
+def meet_length(
+    turns: np.ndarray, rules: Rules, targets: RatioTargets, overlap_scale: float, guess: float
+) -> tuple[float, int, float]:
+    """Lay the turns out over the whole session.
+
+    Returns the pause scale, the last end, and the miss of the overlap ratio times the session's length.
+    """
+    pause_scale = solve_pauses(turns, rules, overlap_scale, guess)
+    speech, overlap, end = lay_out(turns, rules, overlap_scale, pause_scale)
+    miss = abs(overlap / speech - targets.overlap) if targets.overlap > 0 else 0.0
+    return pause_scale, end, max(0.0, miss - targets.overlap_leeway) * rules.length
+
+
+@kernel
+def make_way_for_pauses(
+    turns: np.ndarray, rules: Rules, overlap_scale: float, end: int, pool: WordPool, rng: np.random.Generator
+) -> np.ndarray:
+    """Turns that are laid out up to `end`, with enough merged for the rest to have `LEAST_PAUSE_SCALE`."""
+    excess = lay_out(turns.copy(), rules, overlap_scale, LEAST_PAUSE_SCALE)[2] - min(end, rules.length)
+    return repairs.close_own_pauses(turns, excess, pool, rng)
+
+
+@kernel
+def fill_in_place(turns: np.ndarray, rules: Rules, pool: WordPool, draws: np.ndarray) -> np.ndarray:
+    """`turns` with their drafted starts, and words that stop short of their speaker's next turn.
+
+    A turn with no place for a word is left out.
+    """
+    set_starts(turns)
+    limits, longest = np.full(rules.speakers, rules.length), np.empty(len(turns), np.int64)
+    for at in range(len(turns) - 1, -1, -1):
+        turn = turns[at]
+        longest[at] = limits[turn.speaker] - turn.start
+        if rules.max_simultaneous < rules.speakers:
+            longest[at] = min(longest[at], turn.length)
+        if longest[at] < 2 * pool.padding + pool.frame:
+            turn.length = 0
+        else:
+            turn.length, limits[turn.speaker] = min(turn.length, longest[at]), turn.start - rules.own_gap
+    fill_turns(pool, turns, longest, draws)
+    return without_empty(turns)

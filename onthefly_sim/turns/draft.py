@@ -1,14 +1,17 @@
 """What a turn model is asked for, and the table of turns that it hands to the controller."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
-# Columns of `Draft.turns`. GAP counts from the latest end of all earlier turns, and is negative
-# for an overlap. FIRST and COUNT are rows of the script; COUNT is 0 until words are chosen.
-SPEAKER, GAP, LENGTH, FIRST, COUNT = range(5)
-COLUMNS = 5
+from onthefly_sim.base.kernels import kernel
+
+TURN = np.dtype([(name, np.int64) for name in ("speaker", "gap", "length", "start", "first", "count")])
+"""One unbroken stretch of a speaker's activity, in samples. `gap` counts from the latest end of all
+earlier turns and is negative for an overlap; the layout turns it into `start`. The turn says `count`
+words of the word pool from `first` on, and `count` is 0 until they are chosen."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Scene:
         overlap: The session's overlap target, or None when it is not steered.
         max_simultaneous: The most speakers that may talk at once.
         bridge: Samples. A speaker's shorter pauses count as speech.
+        padding: Samples by which a turn reaches past its first and its last word.
     """
 
     length: int
@@ -31,6 +35,8 @@ class Scene:
     overlap: float | None
     max_simultaneous: int
     bridge: int
+    _: KW_ONLY
+    padding: int = 0
 
     @property
     def duration(self) -> float:
@@ -40,7 +46,7 @@ class Scene:
     @property
     def own_gap(self) -> int:
         """The least samples between one speaker's turns: clear of the bridge, also when rounded."""
-        return self.bridge + self.samples(0.002)
+        return self.bridge - 2 * self.padding + self.samples(0.002)
 
     def samples(self, seconds: float) -> int:
         return round(seconds * self.sample_rate)
@@ -51,8 +57,7 @@ class Draft:
     """A conversation that is roughly right.
 
     Attributes:
-        turns: int64 [turns, COLUMNS] in order of start, in samples. A turn is one unbroken stretch
-            of activity. The first one's GAP is the silence that opens the session.
+        turns: `TURN` records in order of start. The first one's gap is the silence that opens the session.
         tail: Samples of silence that close the session.
         stagger: The least seconds between the starts of two turns.
         pause_bounds: Seconds that every pause between turns stays within.
@@ -60,6 +65,8 @@ class Draft:
         longest_inside: Seconds. A longer turn never lies wholly inside another.
         overlap_leeway: A miss of the overlap ratio that is better left than closed by turning pauses
             into overlaps, or the reverse. With one, a larger miss first goes to the backchannels.
+        keeps_timing: Nothing is steered: each turn keeps its start, and ends as near to its drafted end
+            as words allow. Speakers without a turn stay unheard.
     """
 
     turns: np.ndarray
@@ -69,3 +76,58 @@ class Draft:
     overlap_bounds: tuple[float, float] = (0.0, math.inf)
     longest_inside: float = math.inf
     overlap_leeway: float = 0.0
+    keeps_timing: bool = False
+
+
+def turns_at(speaker: Any, start: Any, length: Any) -> np.ndarray:
+    """`TURN` records without words, from columns in samples and in order of start."""
+    turns = np.zeros(len(start), TURN)
+    turns["speaker"], turns["start"], turns["length"] = speaker, start, length
+    set_gaps(turns)
+    return turns
+
+
+@kernel(inline="always")
+def write_turn(turn: Any, speaker: int, gap: int, length: int) -> None:
+    """Set all fields of a `TURN` record, for a turn without words."""
+    turn.speaker, turn.gap, turn.length = speaker, gap, length
+    turn.start = turn.first = turn.count = 0
+
+
+@kernel
+def set_starts(turns: np.ndarray) -> int:
+    """Compute the starts from the gaps, and return the latest end."""
+    latest_end = 0
+    for turn in turns:
+        turn.start = latest_end + turn.gap
+        latest_end = max(latest_end, turn.start + turn.length)
+    return latest_end
+
+
+@kernel
+def set_gaps(turns: np.ndarray) -> int:
+    """Compute the gaps from the starts, and return the latest end."""
+    latest_end = 0
+    for turn in turns:
+        turn.gap = turn.start - latest_end
+        latest_end = max(latest_end, turn.start + turn.length)
+    return latest_end
+
+
+@kernel
+def total_talk(turns: np.ndarray) -> int:
+    talk = 0
+    for turn in turns:
+        talk += turn.length
+    return talk
+
+
+@kernel
+def without_empty(turns: np.ndarray) -> np.ndarray:
+    """Close up `turns` over those of length 0, and return the part in use."""
+    count = 0
+    for at in range(len(turns)):
+        if turns[at].length:
+            turns[count] = turns[at]
+            count += 1
+    return turns[:count]

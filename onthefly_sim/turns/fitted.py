@@ -10,11 +10,11 @@ import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Dimension, Key, pick
-from onthefly_sim.turns.draft import COLUMNS, GAP, LENGTH, SPEAKER, Draft, Scene
+from onthefly_sim.turns.draft import Draft, Scene, turns_at
 from onthefly_sim.turns.kinds import Kind
 from onthefly_sim.turns.model import TurnModel
+from onthefly_sim.turns.pool import WordPool
 from onthefly_sim.turns.profile import Profile
-from onthefly_sim.turns.script import Script
 from onthefly_sim.turns.search import SHORTEST_TURN, Habits, find_conversation
 from onthefly_sim.turns.transitions import (
     BACKCHANNEL,
@@ -121,7 +121,7 @@ class Fitted(TurnModel):
         edges = np.r_[np.quantile(tables, np.arange(SILENCE_BANDS) / SILENCE_BANDS), np.inf]
         return np.array([table.searchsorted(edges) / len(table) for table in tables]).T
 
-    def draft(self, scene: Scene, script: Script, rng: np.random.Generator) -> Draft:
+    def draft(self, scene: Scene, pool: WordPool, rng: np.random.Generator) -> Draft:
         assert isinstance(scene, FittedScene)
         kind, profile = self.kinds[scene.kind], scene.profile
         allowed = HOLD if scene.speakers == 1 else BACKCHANNEL if profile.overlap else SWITCH
@@ -240,9 +240,6 @@ def _cut_to_session(found: np.ndarray, scene: Scene) -> tuple[np.ndarray, int]:
     order = order[lengths[order] >= scene.samples(SHORTEST_TURN) - 1]
     if not len(order):
         length = scene.samples(LEAST_SPEECH_SECONDS)
-        return np.array([[0, (scene.length - length) // 2, length, 0, 0]]), (scene.length - length) // 2
-    turns = np.zeros((len(order), COLUMNS), np.int64)
-    turns[:, SPEAKER], turns[:, GAP], turns[:, LENGTH] = found[order, 0], times[order, 0], lengths[order]
-    frontier = np.maximum.accumulate(times[order, 1])
-    turns[1:, GAP] -= frontier[:-1]
-    return turns, scene.length - int(frontier[-1])
+        return turns_at(0, [(scene.length - length) // 2], length), (scene.length - length) // 2
+    turns = turns_at(found[order, 0], times[order, 0], lengths[order])
+    return turns, scene.length - int(times[order, 1].max())

@@ -13,10 +13,10 @@ import numpy as np
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import pick
 from onthefly_sim.base.settings import Range
-from onthefly_sim.turns.draft import GAP, Draft, Scene
+from onthefly_sim.turns.draft import Draft, Scene
 from onthefly_sim.turns.model import Turn, TurnModel
-from onthefly_sim.turns.ring import open_anywhere
-from onthefly_sim.turns.script import Script
+from onthefly_sim.turns.pool import WordPool
+from onthefly_sim.turns.rotation import rotate
 from onthefly_sim.turns.transitions import (
     BACKCHANNEL,
     HOLD,
@@ -78,14 +78,14 @@ class Markov(TurnModel):
     def _rows(self) -> list[list[float]]:
         return as_matrix(self.transitions).tolist()
 
-    def draft(self, scene: Scene, script: Script, rng: np.random.Generator) -> Draft:
-        draft = super().draft(scene, script, rng)
+    def draft(self, scene: Scene, pool: WordPool, rng: np.random.Generator) -> Draft:
+        draft = super().draft(scene, pool, rng)
         draft.longest_inside = self.backchannel[1] + MARGIN
         if scene.silence is not None:
             # The pauses take their final size first, or too few sessions would open in one.
-            gaps = draft.turns[:, GAP]
+            gaps = draft.turns["gap"]
             gaps[gaps > 0] = gaps[gaps > 0] * (scene.silence * scene.length / max(gaps[gaps > 0].sum(), 1))
-            draft.turns, draft.tail = open_anywhere(draft.turns, script, rng.random())
+            draft.turns, draft.tail = rotate(draft.turns, pool, rng.random())
         return draft
 
     def propose(self, scene: Scene, rng: np.random.Generator) -> Iterator[Turn]:
@@ -94,10 +94,10 @@ class Markov(TurnModel):
         rest = scene.own_gap / scene.sample_rate + MARGIN
         ends = [-math.inf] * scene.speakers
         speaker, transition = int(rng.integers(scene.speakers)), SWITCH
-        start, frontier, debt = rng.exponential(self.switch_pause), 0.0, 0.0
+        start, latest_end, debt = rng.exponential(self.switch_pause), 0.0, 0.0
         while True:
             length = self.turn_median * math.exp(self.turn_sigma * rng.standard_normal())
-            alone = max(start, frontier)
+            alone = max(start, latest_end)
             inside: list[float] = []
             transition = self._follow(transition, scene, debt, rng)
             while transition == BACKCHANNEL:
@@ -106,7 +106,7 @@ class Markov(TurnModel):
                 transition = SWITCH if is_full else self._follow(transition, scene, debt, rng)
             needed = sum(inside) + rest * (len(inside) + 1) + MARGIN * (transition == INTERRUPTION)
             end = max(start + length, alone + needed)
-            yield Turn(speaker, start - frontier, end - start)
+            yield Turn(speaker, start - latest_end, end - start)
             ends[speaker] = end
             debt += (scene.overlap or 0) * (end - alone) - (alone - start) - sum(inside)
 
@@ -120,7 +120,7 @@ class Markov(TurnModel):
                 yield Turn(other, latest_start - end, seconds)
                 alone = ends[other] = latest_start + seconds
 
-            frontier = end
+            latest_end = end
             if transition == HOLD:
                 least = rest - MARGIN
                 start = end + least + rng.exponential(max(self.hold_pause - least, 0))
@@ -129,8 +129,8 @@ class Markov(TurnModel):
             if transition == SWITCH:
                 start = end + rng.exponential(self.switch_pause)
             else:
-                room = alone if scene.max_simultaneous < 3 else latest_start
-                start = max(end - early, room + MARGIN, ends[speaker] + rest)
+                available = alone if scene.max_simultaneous < 3 else latest_start
+                start = max(end - early, available + MARGIN, ends[speaker] + rest)
 
     def _follow(self, last: int, scene: Scene, debt: float, rng: np.random.Generator) -> int:
         """The next transition. With an overlap target, a `debt` of overlap in seconds acts as a boost."""
@@ -145,10 +145,10 @@ class Markov(TurnModel):
 
     def _covered_share(self, scene: Scene, debt: float, rng: np.random.Generator) -> float:
         (low, high), scale = self.interruption_bounds, self.interruption_scale
-        point = rng.random()
+        draw = rng.random()
         if scene.overlap:
-            point **= math.exp(-min(max(debt, -3), 3))
-        return low - scale * math.log1p(min(point, 1 - 1e-12) * math.expm1((low - high) / scale))
+            draw **= math.exp(-min(max(debt, -3), 3))
+        return low - scale * math.log1p(min(draw, 1 - 1e-12) * math.expm1((low - high) / scale))
 
 
 def _other(speaker: int, scene: Scene, rng: np.random.Generator) -> int:

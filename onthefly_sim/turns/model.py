@@ -11,8 +11,8 @@ import numpy as np
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.named import Named
 from onthefly_sim.base.randomness import Key
-from onthefly_sim.turns.draft import Draft, Scene
-from onthefly_sim.turns.script import Script
+from onthefly_sim.turns.draft import TURN, Draft, Scene
+from onthefly_sim.turns.pool import WordPool
 
 SHORTEST_TURN_SECONDS = 0.05
 
@@ -54,7 +54,7 @@ class TurnModel(Named):
         """The scene to draft. A model with ratios of its own fills in those that the config leaves open."""
         return scene
 
-    def draft(self, scene: Scene, script: Script, rng: np.random.Generator) -> Draft:
+    def draft(self, scene: Scene, pool: WordPool, rng: np.random.Generator) -> Draft:
         """As many proposed turns as fill the scene."""
         rows: list[tuple[int, ...]] = []
         used, budget = 0.0, scene.duration
@@ -72,12 +72,12 @@ class TurnModel(Named):
                 cost = duration if scene.overlap is not None else max(0, min(gap, 0) + duration)
             duration -= max(0, used + cost - budget)
             if duration < SHORTEST_TURN_SECONDS and used + cost > budget and rows:
-                return Draft(np.array(rows, np.int64), scene.samples(budget - used))
+                return Draft(np.array(rows, TURN), scene.samples(budget - used))
             length = scene.samples(max(duration, SHORTEST_TURN_SECONDS))
-            rows.append((speaker, scene.samples(gap), length, 0, 0))
+            rows.append((speaker, scene.samples(gap), length, 0, 0, 0))
             used += cost
             if used >= budget:
-                return Draft(np.array(rows, np.int64))
+                return Draft(np.array(rows, TURN))
             if len(rows) > 100 * (scene.duration + 1):
                 break
         raise ConfigError(

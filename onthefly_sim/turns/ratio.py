@@ -23,14 +23,14 @@ class Ratio(Settings):
             remedy = f"0, or a value between 0 and mean * (1 - mean) = {limit:.4g}" if limit else "0"
             raise ConfigError(f"var {self.var:g} is impossible for mean {self.mean:g}; use {remedy}")
 
-    def quantile(self, point: float) -> float:
-        """The ratio that a share `point` of the sessions stays under."""
+    def quantile(self, share: float) -> float:
+        """The ratio that this `share` of the sessions stays under."""
         if self.var == 0:
             return self.mean
         from scipy.special import betaincinv
 
         concentration = self.mean * (1 - self.mean) / self.var - 1
-        return float(betaincinv(self.mean * concentration, (1 - self.mean) * concentration, point))
+        return float(betaincinv(self.mean * concentration, (1 - self.mean) * concentration, share))
 
 
 def parse_ratio(value: Any) -> Ratio | None:

@@ -5,117 +5,136 @@ from __future__ import annotations
 import numpy as np
 
 from onthefly_sim.base.kernels import kernel
-from onthefly_sim.turns.draft import COLUMNS, COUNT, FIRST, GAP, LENGTH, SPEAKER, Scene
-from onthefly_sim.turns.script import Script, count_uses, fill_turn
+from onthefly_sim.turns.draft import TURN, total_talk, without_empty, write_turn
+from onthefly_sim.turns.pool import NO_LIMIT, WordPool, fill_turn, forget_words
 
-SHORTEST_TURN_UNITS = 20
-
-
-def hear_everyone(turns: np.ndarray, scene: Scene, rng: np.random.Generator) -> np.ndarray:
-    """`turns` with one more, at a random place, for each speaker who has none."""
-    missing = set(range(scene.speakers)).difference(turns[:, SPEAKER].tolist())
-    if not missing:
-        return turns
-    rows = turns.tolist()
-    fair_share = int(turns[:, LENGTH].sum()) // scene.speakers
-    for speaker in rng.permutation(sorted(missing)).tolist():
-        place, like = (rng.random(2) * (len(rows) + 1, len(rows))).astype(int).tolist()
-        length = max(min(rows[like][LENGTH], fair_share), scene.samples(0.25))
-        gap = rows[like][GAP]
-        if place == 0:
-            gap, rows[0][GAP] = rows[0][GAP], gap
-        rows.insert(place, [speaker, gap, length, 0, 0])
-    return np.array(rows, np.int64).reshape(-1, COLUMNS)
-
-
-def change_talk(
-    turns: np.ndarray, samples: int, attempt: int, script: Script, rng: np.random.Generator
-) -> np.ndarray:
-    """`turns` with `samples` more talk in all, or less, from other words in turns taken at random.
-
-    A turn changes by a modest share of its length at first. Later attempts go further and may drop it.
-    """
-    share = max(0.3 + 0.1 * attempt, 1.3 * abs(samples) / turns[:, LENGTH].sum())
-    order, points = rng.permutation(len(turns)), rng.random(len(turns))
-    dropped = _change_talk(script, turns, samples, share, attempt >= 2, order, points)
-    return turns[turns[:, LENGTH] > 0] if dropped else turns
+SHORTEST_TURN_FRAMES, SHORTEST_WORD_FRAMES, SHORTEST_ADDED_FRAMES = 20, 9, 25
 
 
 @kernel
-def _change_talk(
-    script: Script,
-    turns: np.ndarray,
-    owed: int,
-    share: float,
-    may_drop: bool,
-    order: np.ndarray,
-    points: np.ndarray,
-) -> bool:
-    turns_of = np.zeros(len(script.words), np.int64)
-    for at in range(len(turns)):
-        turns_of[turns[at, SPEAKER]] += 1
-    dropped = False
+def turns_by_speaker(turns: np.ndarray, speakers: int) -> np.ndarray:
+    counts = np.zeros(speakers, np.int64)
+    for turn in turns:
+        counts[turn.speaker] += 1
+    return counts
+
+
+@kernel
+def _shuffled(count: int, rng: np.random.Generator) -> np.ndarray:
+    # A kernel of its own, so that this slow part is compiled once.
+    return rng.permutation(count)
+
+
+@kernel
+def hear_everyone(turns: np.ndarray, speakers: int, pool: WordPool, rng: np.random.Generator) -> np.ndarray:
+    """`turns` with one more, at a random place, for each speaker who has none."""
+    counts = turns_by_speaker(turns, speakers)
+    missing = [speaker for speaker in range(speakers) if counts[speaker] == 0]
+    count, fair_share = len(turns), total_talk(turns) // speakers
+    grown = np.empty(count + len(missing), TURN)
+    for at in range(count):
+        grown[at] = turns[at]
+    for choice in _shuffled(len(missing), rng):
+        place = int(rng.random() * (count + 1))
+        like = grown[int(rng.random() * count)]
+        gap, length = like.gap, max(min(like.length, fair_share), SHORTEST_ADDED_FRAMES * pool.frame)
+        if place == 0:
+            gap, grown[0].gap = grown[0].gap, gap
+        for at in range(count, place, -1):
+            grown[at] = grown[at - 1]
+        write_turn(grown[place], missing[choice], gap, length)
+        count += 1
+    return grown
+
+
+@kernel
+def change_talk(
+    turns: np.ndarray, deficit: int, attempt: int, speakers: int, pool: WordPool, rng: np.random.Generator
+) -> np.ndarray:
+    """`turns` with `deficit` samples more talk in all, or less, from other words in turns taken at random.
+
+    A turn changes by a modest share of its length at first. Later attempts go further and may drop it.
+    """
+    share, may_drop = max(0.3 + 0.1 * attempt, 1.3 * abs(deficit) / total_talk(turns)), attempt >= 2
+    shortest = (SHORTEST_TURN_FRAMES if share < 1 else SHORTEST_WORD_FRAMES) * pool.frame + 2 * pool.padding
+    counts = turns_by_speaker(turns, speakers)
+    order, draws = _shuffled(len(turns), rng), uniform_draws(len(turns), rng)
     for at in order:
-        if abs(owed) <= script.unit // 8:
+        if abs(deficit) <= pool.frame // 8:
             break
         turn = turns[at]
-        before = turn[LENGTH]
-        if -turn[GAP] >= before and not may_drop:
+        before = turn.length
+        if -turn.gap >= before and not may_drop:
             continue  # It lies inside another turn and should stay short.
-        if may_drop and owed < -before and turns_of[turn[SPEAKER]] > 1:
-            count_uses(script, turn[SPEAKER], turn[FIRST], turn[COUNT], np.int64(-1))
-            turns_of[turn[SPEAKER]] -= 1
-            turn[LENGTH], dropped = 0, True
+        if may_drop and deficit < -before and counts[turn.speaker] > 1:
+            forget_words(pool, turn)
+            counts[turn.speaker] -= 1
+            turn.length = 0
         else:
-            change = min(max(owed, -int(before * share)), int(before * share))
-            shortest = min(before, SHORTEST_TURN_UNITS * script.unit) if share < 1 else 9 * script.unit
-            length = max(before + change, shortest)
+            change = min(max(deficit, -int(before * share)), int(before * share))
+            length = max(before + change, min(before, shortest) if share < 1 else shortest)
             if length != before:
-                fill_turn(script, turn, length, 3 * script.unit * (change != owed), points[at])
-        owed -= turn[LENGTH] - before
-    return dropped
+                fill_turn(pool, turn, length, 3 * pool.frame * (change != deficit), NO_LIMIT, draws[at])
+        deficit -= turn.length - before
+    return without_empty(turns)
 
 
-def close_own_pauses(
-    turns: np.ndarray, starts: np.ndarray, samples: int, script: Script, rng: np.random.Generator
-) -> np.ndarray:
-    """`turns` with about `samples` less silence, from joining turns that only a pause parts."""
-    ends = starts + turns[:, LENGTH]
-    frontier = np.maximum.accumulate(ends)
-    holder = np.maximum.accumulate(np.where(ends == frontier, np.arange(len(turns)), 0))
-    pauses = starts[1:] - frontier[:-1]
-    holds = rng.permutation(
-        np.flatnonzero((turns[holder[:-1], SPEAKER] == turns[1:, SPEAKER]) & (pauses > 0))
-    )
-    closed = np.sort(holds[: np.searchsorted(np.cumsum(pauses[holds]), samples) + 1])
-    for before in closed[::-1].tolist():
-        earlier, later = turns[holder[before]], turns[before + 1]
-        _forget_words(earlier, script)
-        _forget_words(later, script)
-        earlier[LENGTH] += later[LENGTH]
-    return np.delete(turns, closed + 1, axis=0)
+@kernel
+def uniform_draws(count: int, rng: np.random.Generator) -> np.ndarray:
+    draws = np.empty(count)
+    for at in range(count):
+        draws[at] = rng.random()
+    return draws
 
 
-def change_backchannels(turns: np.ndarray, samples: int, longest: int, script: Script) -> bool:
+@kernel
+def close_own_pauses(turns: np.ndarray, samples: int, pool: WordPool, rng: np.random.Generator) -> np.ndarray:
+    """Laid-out `turns` with about `samples` less silence, from merging turns that only a pause parts."""
+    # For each turn that goes on after its own speaker's pause: the earlier turn, itself, and the pause.
+    holds, count, holder, latest_end = np.empty((len(turns), 3), np.int64), 0, 0, 0
+    for at, turn in enumerate(turns):
+        if at and turn.speaker == turns[holder].speaker and turn.start > latest_end:
+            holds[count, 0], holds[count, 1], holds[count, 2] = holder, at, turn.start - latest_end
+            count += 1
+        if turn.start + turn.length >= latest_end:
+            holder, latest_end = at, turn.start + turn.length
+    is_closed = np.zeros(count, np.int64)
+    for hold in _shuffled(count, rng):
+        is_closed[hold], samples = True, samples - holds[hold, 2]
+        if samples <= 0:
+            break
+    for hold in range(count - 1, -1, -1):
+        if is_closed[hold]:
+            earlier, later = turns[holds[hold, 0]], turns[holds[hold, 1]]
+            forget_words(pool, earlier)
+            forget_words(pool, later)
+            earlier.length, later.length = earlier.length + later.length, 0
+    return without_empty(turns)
+
+
+@kernel
+def resize_backchannels(turns: np.ndarray, samples: int, longest: int, pool: WordPool) -> bool:
     """Give the turns that lie inside others about `samples` more in all, or less. False if there are none."""
-    inside = np.flatnonzero(turns[:, LENGTH] <= -turns[:, GAP])
-    factor = min(max(1 + samples / max(turns[inside, LENGTH].sum(), 1), 0.6), 1.5)
-    for at in inside.tolist():
-        _forget_words(turns[at], script)
-        turns[at, LENGTH] = min(turns[at, LENGTH] * factor, -turns[at, GAP], longest)
-    return len(inside) > 0
+    inside = 0
+    for turn in turns:
+        inside += turn.length * (turn.length <= -turn.gap)
+    factor = min(max(1 + samples / max(inside, 1), 0.6), 1.5)
+    for turn in turns:
+        if turn.length <= -turn.gap:
+            forget_words(pool, turn)
+            turn.length = max(1, min(int(turn.length * factor), -turn.gap, longest))
+    return inside > 0
 
 
-def even_out(turns: np.ndarray, scene: Scene, script: Script, rng: np.random.Generator) -> None:
-    """Make room for more overlap: turns become more alike in length, and some change speaker."""
-    lengths = turns[:, LENGTH] ** 0.6
-    turns[:, LENGTH] = lengths * (turns[:, LENGTH].sum() / lengths.sum())
-    turns[:, COUNT] = script.uses[:] = 0
-    for at in np.flatnonzero(rng.random(len(turns) - 1) < 0.6).tolist():
-        if turns[at + 1, SPEAKER] == turns[at, SPEAKER]:
-            turns[at + 1, SPEAKER] = (turns[at, SPEAKER] + rng.integers(1, scene.speakers)) % scene.speakers
-
-
-def _forget_words(turn: np.ndarray, script: Script) -> None:
-    count_uses(script, turn[SPEAKER], turn[FIRST], turn[COUNT], -1)
-    turn[COUNT] = 0
+@kernel
+def even_out(turns: np.ndarray, speakers: int, pool: WordPool, rng: np.random.Generator) -> None:
+    """Let more overlap fit: turns become more alike in length, and some change speaker."""
+    talk, evened = total_talk(turns), 0.0
+    for turn in turns:
+        evened += turn.length**0.6
+    for turn in turns:
+        forget_words(pool, turn)
+        turn.length = max(1, int(turn.length**0.6 * (talk / evened)))
+    for at, draw in enumerate(uniform_draws(len(turns) - 1, rng)):
+        if draw < 0.6 and turns[at + 1].speaker == turns[at].speaker:
+            turns[at + 1].speaker = (turns[at].speaker + rng.integers(1, speakers)) % speakers

@@ -38,10 +38,10 @@ def classify(timeline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     starts before that end is an interruption, and the rest are holds or switches by their speaker.
     """
     speakers, starts, ends = timeline.T
-    frontier = np.maximum.accumulate(ends)[:-1]
-    takes_floor = np.r_[True, ends[1:] > frontier]
+    latest_end = np.maximum.accumulate(ends)[:-1]
+    takes_floor = np.r_[True, ends[1:] > latest_end]
     holders = np.maximum.accumulate(np.where(takes_floor, np.arange(len(ends)), 0))[:-1]
-    cases = [~takes_floor[1:], starts[1:] < frontier, speakers[1:] == speakers[holders]]
+    cases = [~takes_floor[1:], starts[1:] < latest_end, speakers[1:] == speakers[holders]]
     return np.select(cases, [BACKCHANNEL, INTERRUPTION, HOLD], SWITCH), holders
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from onthefly_sim import ConfigError, Corpus
-from onthefly_sim.corpus.passage import UTTERANCE
+from onthefly_sim.corpus.words import SOURCE_WORD
 from onthefly_sim.store import layout
 from onthefly_sim.store.generated import generate_store
 
@@ -28,19 +28,25 @@ def all_words(store, name, low=0, high=np.inf):
             edges = [0, *store.words[first : first + count].ravel().tolist(), length]
             for i in range(count):
                 before, start, end, after = edges[2 * i : 2 * i + 4]
-                rows.append([origin + start, origin + end, start - before, after - end, number, first + i])
+                rows.append((origin + start, origin + end, start - before, after - end, number, first + i))
     return rows
 
 
+def read_words(corpus, speaker, position, count):
+    words = np.empty(count, SOURCE_WORD)
+    which, filled = corpus.read_words(speaker, position, words)
+    return which, words[:filled]
+
+
 @pytest.mark.parametrize("seconds", [(0, np.inf), (8, 12)])
-def test_passages_against_a_plain_list(large, seconds):
+def test_a_speakers_words_against_a_plain_list(large, seconds):
     corpus, rng = large.exclude(["speaker03"]).filter(*seconds), np.random.default_rng(0)
     for speaker, name in enumerate(corpus.speakers):
         words = all_words(large.stores[0], name, *seconds)
         for position, count in [(0.0, 1000), (np.nextafter(1, 0), 3), (rng.random(), 50)]:
             first = min(int(position * len(words)), len(words) - 1)
             assert (
-                corpus.passage(speaker, position, count)[1].tolist()
+                read_words(corpus, speaker, position, count)[1].tolist()
                 == (words[first:] + words[:first])[:count]
             )
 
@@ -63,10 +69,10 @@ def test_combined_corpora(large, small, weights, share):
         share, abs=0.02
     )
     assert sorted(corpus.draw_speakers(rng, 15)) == list(range(15))
-    which, words = corpus.passage(13, 0.5, 10)
+    which, words = read_words(corpus, 13, 0.5, 10)
     assert corpus.stores[which].sample_rate == 16000
-    assert np.array_equal(words, small.passage(1, 0.5, 10)[1])
-    assert set(corpus.stores[which].utterances[words[:, UTTERANCE], layout.SPEAKER]) == {1}
+    assert np.array_equal(words, read_words(small, 1, 0.5, 10)[1])
+    assert set(corpus.stores[which].utterances[words["utterance"], layout.SPEAKER]) == {1}
 
 
 def test_a_split_is_disjoint_seeded_and_takes_from_each_corpus(large, small):

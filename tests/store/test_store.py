@@ -71,7 +71,7 @@ def test_making_and_opening_a_store_loads_no_audio_library(tmp_path):
 import sys
 from onthefly_sim import Corpus
 from onthefly_sim.store.generated import generate_store
-Corpus.open(generate_store(sys.argv[1], 2, 5)).passage(0, 0.5, 10)
+Corpus.open(generate_store(sys.argv[1], 2, 5)).speakers
 assert not {"lhotse", "soundfile", "soxr", "torch", "praatio"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "store"]).returncode == 0

@@ -115,7 +115,7 @@ def test_pauses_and_overlaps_stay_within_their_bounds(corpus):
 
 
 def test_words_are_not_said_twice_while_unsaid_ones_are_left(librispeech):
-    said = [session.speech.words[:, 3] for session in sessions(librispeech, 100, duration=60)]
+    said = [session.speech.words["id"] for session in sessions(librispeech, 100, duration=60)]
     assert np.mean([1 - len(set(words)) / len(words) for words in said]) < 0.01
 
 
