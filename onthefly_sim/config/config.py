@@ -34,8 +34,8 @@ def parse_speakers(value: Any) -> dict[int, float]:
     else:
         low, high = (convert(end, int) for end in convert(value, Range))
         weights = dict.fromkeys(range(low, high + 1) if high - low <= MOST_SPEAKERS else (low, high), 1.0)
-    if not all(1 <= count <= MOST_SPEAKERS for count in weights):
-        raise ConfigError(f"{value} is out of range; use counts from 1 to {MOST_SPEAKERS}")
+    if not all(0 <= count <= MOST_SPEAKERS for count in weights):
+        raise ConfigError(f"{value} is out of range; use counts from 0 to {MOST_SPEAKERS}")
     if not any(weights.values()) or min(weights.values()) < 0:
         raise ConfigError(f"{value} needs a positive weight and no negative one")
     return {count: weight for count, weight in sorted(weights.items()) if weight}
@@ -57,7 +57,8 @@ class Config(Settings):
     max_simultaneous: int | None = None
     silence: Ratio | None = field(default=Ratio(0.1814, 0.0081), metadata={"parse": parse_ratio})
     overlap: Ratio | None = field(default=Ratio(0.1473, 0.0047), metadata={"parse": parse_ratio})
-    bridge: float = 0.2
+    bridge: float | Range = 0.2
+    label_padding: float | Range = 0.0
     turns: TurnModel = field(default=ClosedLoop())
     levels: Levels | None = field(default=Levels())
     speed: tuple[float, ...] | None = None
@@ -93,6 +94,7 @@ class Config(Settings):
                 f"overlap: mean {self.overlap.mean:g} is impossible with max_simultaneous 1; set overlap to 0"
             )
         self.require("bridge", 0, 2)
+        self.require("label_padding", 0, 0.5)
         self.require("speed", 0.5, 2)
         self.require("noise_floor_db", -140, 0)
         self.require("real_share", 0, 1)
@@ -123,7 +125,7 @@ class Config(Settings):
     @property
     def width(self) -> int:
         """The size of the speaker axis."""
-        return self.targets.width or self.max_speakers
+        return self.targets.width or max(self.max_speakers, 1)
 
     def replace(self, **changes: Any) -> Config:
         """A copy with `changes`. A dict changes only the keys it names, but replaces `speakers` whole."""

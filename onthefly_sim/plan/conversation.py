@@ -10,7 +10,7 @@ from onthefly_sim.config.config import Config
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.corpus.words import SOURCE_WORD
 from onthefly_sim.plan.speech import Speech, up_factor
-from onthefly_sim.plan.targets import SessionTargets
+from onthefly_sim.plan.targets import SessionTargets, between
 from onthefly_sim.turns.controller import steer
 from onthefly_sim.turns.draft import Scene
 from onthefly_sim.turns.pool import build_pool, words_needed
@@ -26,14 +26,29 @@ def set_scene(config: Config, key: Key, targets: SessionTargets) -> Scene:
     ]
     at_once = min(config.max_simultaneous or speakers, speakers)
     overlap = targets.overlap if at_once > 1 or targets.overlap is None else 0.0
-    length, bridge = round(targets.duration * rate), round(config.bridge * rate)
-    return config.turns.set_scene(
-        Scene(length, rate, speakers, targets.silence, overlap, at_once, bridge), key
-    )
+    bridge, padding = _draw_label_convention(config, key)
+    length = round(targets.duration * rate)
+    if not speakers:
+        return Scene(length, rate, 0, 1.0, 0.0, 0, bridge, padding=padding)
+    scene = Scene(length, rate, speakers, targets.silence, overlap, at_once, bridge, padding=padding)
+    return config.turns.set_scene(scene, key)
+
+
+def _draw_label_convention(config: Config, key: Key) -> tuple[int, int]:
+    """The session's bridge and label padding, in samples."""
+    values = [config.bridge, config.label_padding]
+    if any(isinstance(value, tuple) for value in values):
+        draws = key.stream("label convention").random(2).tolist()
+        values = list(map(between, values, draws))
+    bridge, padding = (round(value * config.sample_rate) for value in values)
+    # Padding closes a pause of up to twice its length.
+    return max(bridge, 2 * padding + (padding > 0)), padding
 
 
 def converse(corpus: Corpus, config: Config, scene: Scene, key: Key) -> Speech:
     """Draw the speakers, draft their turns, steer them, and cut the clips that play them."""
+    if not scene.speakers:
+        return Speech.empty()
     rate, up, needed = scene.sample_rate, up_factor(scene.sample_rate), words_needed(scene)
     speaker_rng, turn_rng = key.stream("speakers"), key.stream("turns")
     speeds = [1.0] * scene.speakers

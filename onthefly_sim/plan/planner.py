@@ -70,6 +70,8 @@ class Planner:
             stores=stores,
             target_silence=scene.silence,
             target_overlap=scene.overlap,
+            bridge=scene.bridge / rate,
+            label_padding=scene.padding / rate,
             level=level,
             room=room,
             noise=noise,

@@ -31,6 +31,7 @@ class SessionPlan:
         speakers: Names in order of arrival, which is the order of the target columns.
         target_silence: The ratio that the session was steered to; None if it was not.
         target_overlap: Likewise; 0 for a single speaker.
+        bridge, label_padding: Seconds, as drawn for this session; None for a real recording.
         level: RMS of the session's speech before per-speaker offsets, with full scale at 1.
         recording: For a crop of a real recording, its id and the crop's offset in seconds.
     """
@@ -45,6 +46,8 @@ class SessionPlan:
     stores: Sequence[Store] = field(default=(), repr=False)
     target_silence: float | None = None
     target_overlap: float | None = None
+    bridge: float | None = field(default=None, repr=False)
+    label_padding: float | None = field(default=None, repr=False)
     level: float = field(default=1.0, repr=False)
     room: Room | None = field(default=None, repr=False)
     noise: NoiseDraw | None = field(default=None, repr=False)
@@ -72,6 +75,11 @@ class SessionPlan:
     def timeline(self) -> Timeline:
         """In samples, with speakers numbered by their target column."""
         return self.speech.timeline
+
+    @property
+    def word_timeline(self) -> Timeline:
+        """As `timeline`, but only where words sound. A real recording has only its own labels."""
+        return self.timeline if self.recording else self.speech.word_timeline
 
     @property
     def segments(self) -> list[Segment]:

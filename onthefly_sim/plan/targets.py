@@ -28,8 +28,8 @@ class SessionTargets:
         if isinstance(config.crop, tuple) and isinstance(config.duration, tuple):
             crop_draw = key.stream("crop length").random()
         return cls(
-            _between(config.duration, draws[Dimension.DURATION]),
-            config.crop and _between(config.crop, crop_draw),
+            between(config.duration, draws[Dimension.DURATION]),
+            config.crop and between(config.crop, crop_draw),
             config.silence.quantile(draws[Dimension.SILENCE]) if config.silence else None,
             config.overlap.quantile(draws[Dimension.OVERLAP]) if config.overlap else None,
         )
@@ -56,5 +56,5 @@ class SessionTargets:
         )
 
 
-def _between(bounds: float | Range, draw: float) -> float:
+def between(bounds: float | Range, draw: float) -> float:
     return bounds[0] + draw * (bounds[1] - bounds[0]) if isinstance(bounds, tuple) else bounds

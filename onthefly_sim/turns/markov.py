@@ -80,7 +80,7 @@ class Markov(TurnModel):
 
     def draft(self, scene: Scene, pool: WordPool, rng: np.random.Generator) -> Draft:
         draft = super().draft(scene, pool, rng)
-        draft.longest_inside = self.backchannel[1] + MARGIN
+        draft.longest_inside = self.backchannel[1] + MARGIN + 2 * scene.padding / scene.sample_rate
         if scene.silence is not None:
             # The pauses take their final size first, or too few sessions would open in one.
             gaps = draft.turns["gap"]
@@ -101,7 +101,7 @@ class Markov(TurnModel):
             inside: list[float] = []
             transition = self._follow(transition, scene, debt, rng)
             while transition == BACKCHANNEL:
-                inside.append(rng.uniform(*self.backchannel))
+                inside.append(rng.uniform(*self.backchannel) + 2 * scene.padding / scene.sample_rate)
                 is_full = len(inside) == MOST_BACKCHANNELS_IN_A_TURN
                 transition = SWITCH if is_full else self._follow(transition, scene, debt, rng)
             needed = sum(inside) + rest * (len(inside) + 1) + MARGIN * (transition == INTERRUPTION)

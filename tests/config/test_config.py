@@ -51,7 +51,7 @@ def test_speakers_are_a_count_a_range_or_weights(value, weights):
         ({"silence": 1.2}, "silence: mean 1.2 is not a possible ratio"),
         ({"silence": {"var": 0.01}}, "'mean' is missing"),
         ({"max_simultaneous": 1}, "impossible with max_simultaneous 1; set overlap to 0"),
-        ({"speakers": 17}, "speakers: 17 is out of range; use counts from 1 to 16"),
+        ({"speakers": 17}, "speakers: 17 is out of range; use counts from 0 to 16"),
         ({"speakers": [1, 10**12]}, "out of range"),
         ({"speakers": 2.5}, "whole number"),
         ({"duration": float("nan")}, "duration: expected a number"),
