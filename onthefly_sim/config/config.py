@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from onthefly_sim.acoustics.noise import Noise
 from onthefly_sim.acoustics.reverb import Reverb
@@ -19,6 +19,7 @@ from onthefly_sim.config.merge import merged
 from onthefly_sim.labels.targets import Targets
 from onthefly_sim.turns import fitted, markov  # noqa: F401  (importing a model registers its name)
 from onthefly_sim.turns.closed_loop import ClosedLoop
+from onthefly_sim.turns.draft import TurnUnit
 from onthefly_sim.turns.model import TurnModel
 from onthefly_sim.turns.ratio import Ratio, parse_ratio
 
@@ -60,6 +61,8 @@ class Config(Settings):
     bridge: float | Range = 0.2
     label_padding: float | Range = 0.0
     turns: TurnModel = field(default=ClosedLoop())
+    turn_unit: TurnUnit = "word"
+    backchannels: Literal["auto", "english"] | tuple[str, ...] | None = "auto"
     levels: Levels | None = field(default=Levels())
     speed: tuple[float, ...] | None = None
     reverb: Reverb | None = None

@@ -15,10 +15,13 @@ from typing import Any
 import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.corpus.backchannels import SEARCHED_WORDS, find_backchannels
 from onthefly_sim.corpus.selection import Selection
-from onthefly_sim.corpus.words import gather_words
+from onthefly_sim.corpus.words import SOURCE_WORD, gather_words
 from onthefly_sim.io.cache import digest
 from onthefly_sim.store.store import Store
+
+CACHED_SPEAKERS = 8192
 
 
 class Corpus:
@@ -39,6 +42,7 @@ class Corpus:
         self._weights = None if weights is None else [weights[i] for i in used]
         self.stores = tuple(part.store for part in self._parts)
         self.num_speakers = self._firsts[-1]
+        self._backchannels: dict[tuple[int, tuple[str, ...], int], np.ndarray] = {}
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], source_root: str | os.PathLike[str] | None = None) -> Corpus:
@@ -187,7 +191,14 @@ class Corpus:
             rng.shuffle(drawn)
         return np.array(drawn, np.int64)
 
-    def read_words(self, speaker: int, position: float, out: np.ndarray) -> tuple[int, int]:
+    def locate(self, speaker: int) -> tuple[int, int]:
+        """The place in `stores` of a speaker's store, and their row in it."""
+        which = bisect_right(self._firsts, speaker) - 1
+        return which, self._parts[which].speakers[speaker - self._firsts[which]]
+
+    def read_words(
+        self, speaker: int, position: float, out: np.ndarray, whole_utterances: bool = False
+    ) -> tuple[int, int]:
         """Fill `out` with `SOURCE_WORD` records of a speaker in spoken order, wrapping round, none twice.
 
         Args:
@@ -196,11 +207,23 @@ class Corpus:
         Returns:
             Their store's place in `stores`, and the number of words written.
         """
-        which = bisect_right(self._firsts, speaker) - 1
-        part = self._parts[which]
-        row = part.speakers[speaker - self._firsts[which]]
-        store = part.store
-        return which, gather_words(store.utterances, store.words, *part.index, row, position, out)
+        which, row = self.locate(speaker)
+        store, index = self.stores[which], self._parts[which].index
+        return which, gather_words(
+            store.utterances, store.words, *index, row, position, whole_utterances, out
+        )
+
+    def backchannels(self, speaker: int, listed: tuple[str, ...], least_pause: int) -> np.ndarray:
+        """The `SOURCE_WORD` records that `find_backchannels` picks for a speaker."""
+        found = self._backchannels.get((speaker, listed, least_pause))
+        if found is None:
+            if len(self._backchannels) >= CACHED_SPEAKERS:
+                self._backchannels.clear()
+            words = np.empty(SEARCHED_WORDS, SOURCE_WORD)
+            which, count = self.read_words(speaker, 0.0, words, whole_utterances=True)
+            found = find_backchannels(words[:count], self.stores[which], listed, least_pause)
+            self._backchannels[speaker, listed, least_pause] = found
+        return found
 
     def summary(self) -> str:
         """Speakers, hours and words of each store in use, and what `prepare` left out."""

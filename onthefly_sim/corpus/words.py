@@ -5,6 +5,9 @@ import numpy as np
 from onthefly_sim.base.kernels import kernel
 from onthefly_sim.store.layout import BUFFER_START, FIRST_WORD, SAMPLES, WORDS
 
+PHRASE_PAUSE_SECONDS = 0.195
+"""The least pause that ends a phrase: 0.2 s, with a margin for rounding."""
+
 SOURCE_WORD = np.dtype(
     [(name, np.int64) for name in ("start", "end", "silence_before", "silence_after", "utterance", "id")]
 )
@@ -21,11 +24,13 @@ def gather_words(
     speaker_first: np.ndarray,
     speaker: int,
     position: float,
+    whole_utterances: bool,
     out: np.ndarray,
 ) -> int:
     """Write the speaker's words from `position` in [0, 1) onwards into `out`, and return how many.
 
-    They wrap round from the speaker's last word to the first, and none comes twice.
+    They wrap round from the speaker's last word to the first, and none comes twice. With
+    `whole_utterances` they begin with an utterance, and end with one unless the first does not fit.
     """
     first, stop = speaker_first[speaker], speaker_first[speaker + 1]
     total = words_before[stop] - words_before[first]
@@ -38,10 +43,13 @@ def gather_words(
         else:
             above = middle
     skip, filled, count = wanted - words_before[slot], np.int64(0), min(len(out), total)
+    skip *= not whole_utterances
     while filled < count:
+        if whole_utterances and filled and filled + utterances[order[slot], WORDS] > count:
+            break
         filled += read_utterance(utterances, words, order[slot], skip, out[filled:count])
         skip, slot = 0, slot + 1 if slot + 1 < stop else first
-    return count
+    return filled
 
 
 @kernel

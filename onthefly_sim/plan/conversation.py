@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Dimension, Key, pick
 from onthefly_sim.config.config import Config
 from onthefly_sim.corpus.corpus import Corpus
-from onthefly_sim.corpus.words import SOURCE_WORD
-from onthefly_sim.plan.speech import Speech, up_factor
+from onthefly_sim.plan.speech import Speech
 from onthefly_sim.plan.targets import SessionTargets, between
+from onthefly_sim.plan.word_pool import gather_pool
 from onthefly_sim.turns.controller import steer
 from onthefly_sim.turns.draft import Scene
-from onthefly_sim.turns.pool import build_pool, words_needed
 
 # Speakers whose words are too long for a very short session are replaced this many times.
 SPEAKER_DRAWS = 30
@@ -30,7 +27,17 @@ def set_scene(config: Config, key: Key, targets: SessionTargets) -> Scene:
     length = round(targets.duration * rate)
     if not speakers:
         return Scene(length, rate, 0, 1.0, 0.0, 0, bridge, padding=padding)
-    scene = Scene(length, rate, speakers, targets.silence, overlap, at_once, bridge, padding=padding)
+    scene = Scene(
+        length,
+        rate,
+        speakers,
+        targets.silence,
+        overlap,
+        at_once,
+        bridge,
+        padding=padding,
+        turn_unit=config.turn_unit,
+    )
     return config.turns.set_scene(scene, key)
 
 
@@ -49,7 +56,6 @@ def converse(corpus: Corpus, config: Config, scene: Scene, key: Key) -> Speech:
     """Draw the speakers, draft their turns, steer them, and cut the clips that play them."""
     if not scene.speakers:
         return Speech.empty()
-    rate, up, needed = scene.sample_rate, up_factor(scene.sample_rate), words_needed(scene)
     speaker_rng, turn_rng = key.stream("speakers"), key.stream("turns")
     speeds = [1.0] * scene.speakers
     if config.speed:
@@ -57,20 +63,10 @@ def converse(corpus: Corpus, config: Config, scene: Scene, key: Key) -> Speech:
         speeds = [config.speed[choice] for choice in choices.tolist()]
     for _ in range(SPEAKER_DRAWS):
         speakers = corpus.draw_speakers(speaker_rng, scene.speakers)
-        source, used = np.empty(needed * scene.speakers, SOURCE_WORD), 0
-        sizes, buffers, downs = [], [], []
-        for speaker, speed in zip(speakers.tolist(), speeds, strict=True):
-            buffer, size = corpus.read_words(speaker, speaker_rng.random(), source[used : used + needed])
-            used += size
-            sizes.append(size)
-            buffers.append(buffer)
-            downs.append(round(up * (corpus.stores[buffer].sample_rate * speed) / rate))
-        pool = build_pool(source, sizes, [up / down for down in downs], scene)
+        pool = gather_pool(corpus, config, scene, speakers, speaker_rng.random(scene.speakers), speeds)
         turns = steer(config.turns.draft(scene, pool, turn_rng), scene, pool, turn_rng)
         if turns is not None:
-            return Speech.of_turns(
-                turns, pool, speakers, np.array(buffers), np.array(downs), up, scene.length
-            )
+            return Speech.of_turns(turns, pool, speakers, scene.length)
     raise ConfigError(
         f"duration: {scene.speakers} speakers do not fit {scene.duration:g} s with the words of "
         "this corpus; use longer sessions or fewer speakers, or `crop` a longer one"

@@ -43,18 +43,9 @@ class Speech:
     clips: np.ndarray
 
     @classmethod
-    def of_turns(
-        cls,
-        turns: np.ndarray,
-        pool: WordPool,
-        speakers: np.ndarray,
-        buffers: np.ndarray,
-        downs: np.ndarray,
-        up: int,
-        length: int,
-    ) -> Speech:
-        """From final `TURN` records. `buffers` and `downs` are by speaker, like `speakers`."""
-        rows, words, clips = _cut_clips(turns, pool, buffers, downs, up, length)
+    def of_turns(cls, turns: np.ndarray, pool: WordPool, speakers: np.ndarray, length: int) -> Speech:
+        """From final `TURN` records, for a session of `length` samples."""
+        rows, words, clips = _cut_clips(turns, pool, length)
         return cls(speakers, Timeline(rows), words, clips)
 
     @classmethod
@@ -126,15 +117,13 @@ def _crop(
 
 
 @kernel
-def _cut_clips(
-    turns: np.ndarray, pool: WordPool, buffers: np.ndarray, downs: np.ndarray, up: int, length: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _cut_clips(turns: np.ndarray, pool: WordPool, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of the timeline, the words and the clips of `Speech`.
 
     A clip has a margin of the real pause beside it and fades there, crossing with its neighbour at a
     splice. Where a word abuts, it fades inside its own word.
     """
-    frame, words, said, cut = pool.frame, pool.words, 0, 0
+    frame, up, words, said, cut = pool.frame, pool.up, pool.words, 0, 0
     for turn in turns:
         said += turn.count
         cut += 1 + extent(words, turn.first, turn.first + turn.count - 1)[1]
@@ -142,7 +131,7 @@ def _cut_clips(
     clips, said, cut = np.empty((cut, CLIP_COLUMNS), np.int64), 0, 0
     for number, turn in enumerate(turns):
         rows[number, 0], rows[number, 1], rows[number, 2] = turn.speaker, turn.start, turn.start + turn.length
-        first, last, down = turn.first, turn.first + turn.count - 1, downs[turn.speaker]
+        first, last, down = turn.first, turn.first + turn.count - 1, pool.runs[turn.speaker].down
         fixed, splices = extent(words, first, last)
         slack = turn.length - 2 * pool.padding - fixed
         now, widest = turn.start + pool.padding, frame + pool.padding
@@ -151,7 +140,10 @@ def _cut_clips(
             source, silence_after = pool.source[word.source], pool.source[word.source].silence_after
             if at == first or words[at - 1].is_splice:
                 margin = min(widest, source.silence_before * up // down // 2, now)
-                clip[BUFFER], clip[SOURCE] = buffers[turn.speaker], source.start - margin * down // up
+                clip[BUFFER], clip[SOURCE] = (
+                    pool.runs[turn.speaker].buffer,
+                    source.start - margin * down // up,
+                )
                 clip[START], clip[FADE_IN] = now - margin, min(max(margin, frame // 2), frame)
                 clip[CLIP_TURN], clip[CLIP_UTTERANCE], clip[CLIP_DOWN] = number, source.utterance, down
             out.turn, out.start, out.end, out.id = number, now, now + word.duration, source.id

@@ -3,7 +3,8 @@
 The length fixes how many seconds of speech, overlap and silence there must be. Each round has four
 phases. Turns without words get some. All overlaps are scaled together to meet the overlap. All pauses
 are scaled together to meet the length. A few turns at random places get other words to meet the
-speech. So no part of the session takes the remainder.
+speech. So no part of the session takes the remainder. Turns of whole phrases cannot change one by one,
+so there the last phase chooses anew where each speaker begins.
 """
 
 from __future__ import annotations
@@ -13,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from onthefly_sim.base.kernels import kernel
-from onthefly_sim.turns import repairs
-from onthefly_sim.turns.draft import Draft, Scene, set_starts, without_empty
+from onthefly_sim.turns import phrases, repairs
+from onthefly_sim.turns.backchannels import fill_backchannels
+from onthefly_sim.turns.draft import TURN, Draft, Scene, set_starts, total_talk, without_empty
 from onthefly_sim.turns.layout import (
     LEAST_OVERLAP_SCALE,
     MOST_OVERLAP_SCALE,
@@ -31,6 +33,10 @@ ROUNDS = 16
 RESHAPING_ROUNDS = 10
 # Pauses shrink to this share of their drafted length before a speaker's own are closed instead.
 LEAST_PAUSE_SCALE = 0.35
+PHRASE_ROUNDS = 12
+# With phrases, misses that are not worth another round, as shares of the session: of a ratio's target,
+# and of the length that the drafted pauses give when silence is not steered.
+PHRASE_TOLERANCE, OPEN_LOOP_TOLERANCE = 0.001, 0.02
 
 
 class RatioTargets(NamedTuple):
@@ -63,14 +69,21 @@ def steer(draft: Draft, scene: Scene, pool: WordPool, rng: np.random.Generator) 
     rules = rules_for(scene, draft, rng.random())
     if draft.keeps_timing:
         return fill_in_place(draft.turns, rules, pool, rng.random(len(draft.turns)))
-    turns = _run_rounds(draft.turns, rules, RatioTargets.of(scene, draft), pool, rng)
+    turns, targets = draft.turns, RatioTargets.of(scene, draft)
+    if len(pool.runs) > scene.speakers:
+        fill_backchannels(turns, pool, scene.speakers, rng.random(len(turns)))
+    if scene.turn_unit == "word":
+        turns = steer_words(turns, rules, targets, pool, rng)
+    else:
+        turns = steer_phrases(turns, rules, targets, pool, True, rng)
     return turns if len(turns) else None
 
 
 @kernel
-def _run_rounds(
+def steer_words(
     turns: np.ndarray, rules: Rules, targets: RatioTargets, pool: WordPool, rng: np.random.Generator
 ) -> np.ndarray:
+    """The best turns of some rounds, or none if no round fitted the session."""
     turns = repairs.hear_everyone(turns, rules.speakers, pool, rng)
     overlap_scale, pause_scale = LEAST_OVERLAP_SCALE if targets.overlap == 0 else 0.0, 1.0
     best, least_miss, no_limits = turns[:0], np.inf, np.full(len(turns), NO_LIMIT)
@@ -111,6 +124,66 @@ def _run_rounds(
         else:
             talk = round(deficit * (1 + targets.overlap)) if targets.overlap > 0 else deficit
             turns = repairs.change_talk(turns, talk, attempt, rules.speakers, pool, rng)
+    return best
+
+
+@kernel
+def steer_phrases(
+    drafted: np.ndarray,
+    rules: Rules,
+    targets: RatioTargets,
+    pool: WordPool,
+    hears_everyone: bool,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """As `steer_words`, with whole phrases in their order."""
+    if hears_everyone:
+        drafted = repairs.hear_everyone(drafted, rules.speakers, pool, rng)
+    beginnings = np.empty(rules.speakers, np.int64)
+    for speaker in range(rules.speakers):
+        beginnings[speaker] = phrases.draw_beginning(pool, speaker, rng.random())
+    is_open_loop, overlap = np.isnan(targets.silence), targets.overlap if targets.overlap > 0 else 0.0
+    wanted, most = (
+        int(rules.length * (1 - (0 if is_open_loop else targets.silence)) * (1 + overlap)),
+        NO_LIMIT,
+    )
+    if np.isnan(targets.silence + targets.overlap):
+        speech, _, end = lay_out(drafted, rules, 0.0, 1.0)
+        share = rules.length / (end + rules.tail) if is_open_loop else wanted / speech
+        wanted = int(total_talk(drafted) * share)
+    weight = PHRASE_TOLERANCE / OPEN_LOOP_TOLERANCE if is_open_loop else 1.0
+
+    out = np.empty(2 * len(drafted) + rules.length // (50 * pool.frame), TURN)
+    best, least_miss = drafted[:0], np.inf
+    for attempt in range(PHRASE_ROUNDS):
+        budget = phrases.TalkBudget(wanted, most, hears_everyone)
+        turns = out[: phrases.search_phrases(drafted, pool, beginnings, budget, rules.own_gap, out, rng)]
+        overlap_scale, pause_scale, deficit = LEAST_OVERLAP_SCALE if targets.overlap == 0 else 0.0, 1.0, 0
+        for step in range(4):
+            if step and not phrases.stretch_splices(turns, pool, int(deficit * (1 + overlap))):
+                break
+            if overlap:
+                overlap_scale = solve_overlap(turns, rules, overlap, overlap_scale, pause_scale)
+            if not is_open_loop:
+                pause_scale = solve_pauses(turns, rules, overlap_scale, pause_scale)
+            deficit = speech_deficit(turns, rules, targets, overlap_scale, pause_scale)
+            if abs(deficit) <= targets.tolerance:
+                break
+        _, end, overlap_miss = meet_length(turns, rules, targets, overlap_scale, pause_scale)
+        miss = weight * abs(deficit) + overlap_miss
+        if end <= rules.length and miss < least_miss:
+            best, least_miss = turns.copy(), miss
+        if least_miss <= PHRASE_TOLERANCE * rules.length * max(1, attempt - 3):
+            break
+
+        talk = total_talk(turns)
+        wanted = talk + int(deficit * (1 + overlap))
+        if end > rules.length:
+            most = talk - (end - rules.length)
+        wanted = min(wanted, most)
+        # Without a new beginning the search would stay where it is.
+        speaker = attempt % rules.speakers
+        beginnings[speaker] = phrases.draw_beginning(pool, speaker, rng.random())
     return best
 
 

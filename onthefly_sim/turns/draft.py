@@ -2,16 +2,21 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from onthefly_sim.base.kernels import kernel
 
-TURN = np.dtype([(name, np.int64) for name in ("speaker", "gap", "length", "start", "first", "count")])
+TurnUnit = Literal["word", "phrase", "utterance"]
+
+TURN = np.dtype(
+    [(name, np.int64) for name in ("speaker", "gap", "length", "start", "first", "count", "is_fixed")]
+)
 """One unbroken stretch of a speaker's activity, in samples. `gap` counts from the latest end of all
 earlier turns and is negative for an overlap; the layout turns it into `start`. The turn says `count`
-words of the word pool from `first` on, and `count` is 0 until they are chosen."""
+words of the word pool from `first` on, and `count` is 0 until they are chosen. The controller
+keeps the words of a turn that `is_fixed`."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Scene:
         max_simultaneous: The most speakers that may talk at once.
         bridge: Samples. A speaker's shorter pauses count as speech.
         padding: Samples by which a turn reaches past its first and its last word.
+        turn_unit: What turns are made of.
     """
 
     length: int
@@ -37,6 +43,7 @@ class Scene:
     bridge: int
     _: KW_ONLY
     padding: int = 0
+    turn_unit: TurnUnit = "word"
 
     @property
     def duration(self) -> float:
@@ -91,7 +98,7 @@ def turns_at(speaker: Any, start: Any, length: Any) -> np.ndarray:
 def write_turn(turn: Any, speaker: int, gap: int, length: int) -> None:
     """Set all fields of a `TURN` record, for a turn without words."""
     turn.speaker, turn.gap, turn.length = speaker, gap, length
-    turn.start = turn.first = turn.count = 0
+    turn.start = turn.first = turn.count = turn.is_fixed = 0
 
 
 @kernel

@@ -74,7 +74,7 @@ class TurnModel(Named):
             if duration < SHORTEST_TURN_SECONDS and used + cost > budget and rows:
                 return Draft(np.array(rows, TURN), scene.samples(budget - used))
             length = scene.samples(max(duration, SHORTEST_TURN_SECONDS))
-            rows.append((speaker, scene.samples(gap), length, 0, 0, 0))
+            rows.append((speaker, scene.samples(gap), length, 0, 0, 0, 0))
             used += cost
             if used >= budget:
                 return Draft(np.array(rows, TURN))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +11,20 @@ from onthefly_sim.turns.draft import Scene
 
 POOL_WORD = np.dtype(
     [
-        (name, np.int64)
-        for name in ("source", "duration", "pause", "is_splice", "fixed_before", "splices_before")
-    ]
+        *((name, np.int64) for name in ("source", "duration", "pause", "fixed_before", "splices_before")),
+        *((name, np.bool_) for name in ("is_splice", "ends_phrase", "ends_utterance")),
+    ],
+    align=True,
 )
 """A word as the session would play it, in session samples. `source` is its row of `WordPool.source`,
 and `pause` follows it. A splice is a pause at which the audio is cut, so that it may take any length
-up to `WordPool.longest_splice`: one that reaches the bridge, or the end of an utterance. The last two
-fields add up the samples outside splices, and the splices, before the word."""
+up to `WordPool.longest_splice`: one that reaches the bridge, or the end of an utterance. `fixed_before`
+and `splices_before` add up the samples outside splices, and the splices, before the word."""
+
+RUN = np.dtype([(name, np.int64) for name in ("first", "stop", "size", "buffer", "down", "least_pause")])
+"""The words of the pool from `first` to `stop`. They play the next `size` source words, repeated if need
+be, from this `buffer` and resampled by `WordPool.up` / `down`. A pause of `least_pause` samples of the
+buffer ends a phrase."""
 
 WORDS_PER_SECOND = 3.5
 SPARE_WORDS = 160
@@ -32,11 +37,13 @@ NO_LIMIT = np.int64(2**60)
 
 
 class WordPool(NamedTuple):
-    """Each speaker's words in spoken order, repeated where the speaker has too few.
+    """The words that a session's turns choose from.
 
     Attributes:
-        words: `POOL_WORD` records. Those of speaker s lie from `bounds[s]` to `bounds[s + 1]`.
-        source: The `SOURCE_WORD` records that they play, each once.
+        words: `POOL_WORD` records.
+        runs: `RUN` records. First comes each speaker's speech in spoken order, then any backchannels of
+            each speaker, then any utterances that the turn model named.
+        source: The `SOURCE_WORD` records that the words play.
         uses: int64, for each of `source`: how many turns say it.
         longest_splice: Samples; shorter than the bridge.
         padding: Samples of a turn before its first word, and again after its last.
@@ -44,9 +51,10 @@ class WordPool(NamedTuple):
     """
 
     words: np.ndarray
-    bounds: np.ndarray
+    runs: np.ndarray
     source: np.ndarray
     uses: np.ndarray
+    up: int
     longest_splice: int
     padding: int
     frame: int
@@ -57,47 +65,40 @@ def words_needed(scene: Scene) -> int:
     return round(scene.duration * WORDS_PER_SECOND) + SPARE_WORDS
 
 
-def build_pool(source: np.ndarray, sizes: Sequence[int], stretch: Sequence[float], scene: Scene) -> WordPool:
-    """The pool of the speakers' `source` words, which lie end to end with these `sizes`.
-
-    `stretch` is, by speaker, the session samples that one sample of their store lasts.
-    """
-    bounds = np.arange(len(sizes) + 1) * words_needed(scene)
-    words = np.empty(bounds[-1], POOL_WORD)
-    _arrange(words, bounds, source, np.array(sizes), np.array(stretch), scene.bridge)
-    splice = max(scene.samples(SPLICE_SECONDS), round(SPLICE_SHARE_OF_BRIDGE * scene.bridge))
-    splice = max(0, min(splice, scene.bridge - scene.samples(0.002)))
-    uses = np.zeros(len(source), np.int64)
-    return WordPool(words, bounds, source, uses, splice, scene.padding, scene.samples(0.01))
+def build_pool(source: np.ndarray, runs: np.ndarray, up: int, scene: Scene) -> WordPool:
+    """The pool of these `RUN` records, whose `source` words lie end to end."""
+    rate = scene.sample_rate
+    splice = max(round(SPLICE_SECONDS * rate), round(SPLICE_SHARE_OF_BRIDGE * scene.bridge))
+    splice = max(0, min(splice, scene.bridge - round(0.002 * rate)))
+    words, uses = _arrange(source, runs, up, scene.bridge), np.zeros(len(source), np.int64)
+    return WordPool(words, runs, source, uses, up, splice, scene.padding, round(0.01 * rate))
 
 
 @kernel
-def _arrange(
-    words: np.ndarray,
-    bounds: np.ndarray,
-    source: np.ndarray,
-    sizes: np.ndarray,
-    stretches: np.ndarray,
-    bridge: int,
-) -> None:
+def _arrange(source: np.ndarray, runs: np.ndarray, up: int, bridge: int) -> np.ndarray:
+    words = np.empty(runs[-1].stop, POOL_WORD)
     fixed = splices = stop = 0
-    for speaker in range(len(sizes)):
+    for run in runs:
         row = first = stop
-        stop, stretch = first + sizes[speaker], stretches[speaker]
-        for word in words[bounds[speaker] : bounds[speaker + 1]]:
+        stop, stretch = first + run.size, up / run.down
+        for word in words[run.first : run.stop]:
             word.source, row = row, row + 1 if row + 1 < stop else first
             this, following = source[word.source], source[row]
             end = int(this.end * stretch)
             word.duration = max(1, end - int(this.start * stretch))
-            if following.id == this.id + 1 and following.utterance == this.utterance:
-                word.pause = int(following.start * stretch) - end
-                word.is_splice = word.pause > 0 and word.pause >= bridge
-            else:
+            word.ends_utterance = following.id != this.id + 1 or following.utterance != this.utterance
+            word.ends_phrase = word.ends_utterance or this.silence_after >= run.least_pause
+            if word.ends_utterance:
                 word.pause = int((this.silence_after + following.silence_before) * stretch)
-                word.is_splice = True
+            else:
+                word.pause = int(following.start * stretch) - end
+            word.is_splice = word.ends_utterance or word.pause >= max(bridge, 1)
             word.fixed_before, word.splices_before = fixed, splices
             fixed += word.duration if word.is_splice else word.duration + word.pause
             splices += word.is_splice
+        if run.size:
+            words[run.stop - 1].ends_phrase = words[run.stop - 1].ends_utterance = True
+    return words
 
 
 @kernel(inline="always")
@@ -105,6 +106,21 @@ def extent(words: np.ndarray, first: int, last: int) -> tuple[int, int]:
     """The samples outside splices, and the number of splices, in a run of one speaker's words."""
     fixed = words[last].fixed_before + words[last].duration - words[first].fixed_before
     return fixed, words[last].splices_before - words[first].splices_before
+
+
+@kernel
+def phrase_end(words: np.ndarray, first: int) -> int:
+    """The last word of the phrase that holds word `first`."""
+    while not words[first].ends_phrase:
+        first += 1
+    return first
+
+
+@kernel
+def usual_length(pool: WordPool, first: int, last: int) -> int:
+    """Samples of a turn of whole phrases, with its splices at three quarters of their longest."""
+    fixed, splices = extent(pool.words, first, last)
+    return fixed + splices * (pool.longest_splice - pool.longest_splice // 4) + 2 * pool.padding
 
 
 @kernel
@@ -116,7 +132,7 @@ def count_uses(pool: WordPool, first: int, count: int, change: int) -> None:
 @kernel
 def forget_words(pool: WordPool, turn: Any) -> None:
     count_uses(pool, turn.first, turn.count, np.int64(-1))
-    turn.count = 0
+    turn.count = turn.is_fixed = 0
 
 
 @kernel
@@ -130,8 +146,8 @@ def find_words(
     words that the session has already said are avoided. Where no run lasts `longest` samples or less,
     the result is one word that the end of the turn cuts short.
     """
-    offset, uses, frame, longest_splice = pool.bounds[speaker], pool.uses, pool.frame, pool.longest_splice
-    words, usual_splice = pool.words[offset : pool.bounds[speaker + 1]], longest_splice // 2
+    offset, uses, frame, longest_splice = pool.runs[speaker].first, pool.uses, pool.frame, pool.longest_splice
+    words, usual_splice = pool.words[offset : pool.runs[speaker].stop], longest_splice // 2
     length, longest = length - 2 * pool.padding, longest - 2 * pool.padding
     total = len(words)
     count = min(count, total)

@@ -70,7 +70,7 @@ def change_talk(
             forget_words(pool, turn)
             counts[turn.speaker] -= 1
             turn.length = 0
-        else:
+        elif not turn.is_fixed:
             change = min(max(deficit, -int(before * share)), int(before * share))
             length = max(before + change, min(before, shortest) if share < 1 else shortest)
             if length != before:
@@ -117,10 +117,10 @@ def resize_backchannels(turns: np.ndarray, samples: int, longest: int, pool: Wor
     """Give the turns that lie inside others about `samples` more in all, or less. False if there are none."""
     inside = 0
     for turn in turns:
-        inside += turn.length * (turn.length <= -turn.gap)
+        inside += turn.length * (turn.length <= -turn.gap and not turn.is_fixed)
     factor = min(max(1 + samples / max(inside, 1), 0.6), 1.5)
     for turn in turns:
-        if turn.length <= -turn.gap:
+        if turn.length <= -turn.gap and not turn.is_fixed:
             forget_words(pool, turn)
             turn.length = max(1, min(int(turn.length * factor), -turn.gap, longest))
     return inside > 0

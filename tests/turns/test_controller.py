@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import onthefly_sim as ots
-from onthefly_sim.corpus.words import SOURCE_WORD
+from onthefly_sim.plan.word_pool import gather_pool
 from onthefly_sim.turns import controller, repairs
 from onthefly_sim.turns.draft import Draft, Scene, set_starts, turns_at
 from onthefly_sim.turns.layout import MOST_OVERLAP_SCALE, lay_out, rules_for, solve_overlap, solve_pauses
-from onthefly_sim.turns.pool import NO_LIMIT, build_pool, fill_turns, words_needed
+from onthefly_sim.turns.pool import NO_LIMIT, fill_turns
 from onthefly_sim.turns.rotation import rotate
 from tests.conversations import meeting, ratios, talkers
 from tests.support import sessions
@@ -33,9 +33,7 @@ def as_segments(turns):
 
 @pytest.fixture
 def pool(corpus):
-    source = np.empty((3, words_needed(SCENE)), SOURCE_WORD)
-    parts = [words[: corpus.read_words(speaker, 0.0, words)[1]] for speaker, words in enumerate(source)]
-    return build_pool(np.concatenate(parts), list(map(len, parts)), [1.0] * 3, SCENE)
+    return gather_pool(corpus, ots.Config(), SCENE, np.arange(3), np.zeros(3), [1.0] * 3)
 
 
 @pytest.fixture

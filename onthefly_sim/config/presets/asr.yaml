@@ -6,6 +6,7 @@ max_simultaneous: 4
 silence: null
 overlap: null
 turns: {model: markov, transitions: callhome, boost: 2}
+turn_unit: phrase
 levels: {session_db: [-35, -15], speaker_db: [-4, 4], turn_db: [-3, 3]}
 reverb: {prob: 0.5}
 noise: {prob: 0.5, snr_db: [3, 20]}
