@@ -119,6 +119,16 @@ class Timeline:
         gaps = Timeline.of(0, edges[::2], edges[1::2])
         return gaps[gaps.length > 0]
 
+    def own_pauses(self) -> np.ndarray:
+        """int64: the time from each segment to its speaker's next, speaker by speaker."""
+        own = self[np.argsort(self.speaker, kind="stable")]
+        return (own.start[1:] - own.end[:-1])[own.speaker[1:] == own.speaker[:-1]]
+
+    def most_at_once(self) -> int:
+        """The largest number of segments that run together."""
+        ended = np.sort(self.end).searchsorted(self.start, "right")
+        return int((np.arange(1, len(self) + 1) - ended).max(initial=0))
+
     def ratios(self, length: int) -> tuple[float, float]:
         """Silence over `length`, and overlap over the time with speech."""
         speech, overlap = _speech_and_overlap(self.rows)

@@ -42,3 +42,9 @@ def test_only_a_speakers_own_shorter_pauses_are_bridged():
     assert timeline.bridged(5).tolist() == [[1, 0, 20], [0, 12, 13], [1, 25, 30]]
     ordered, arrivals = timeline.in_arrival_order()
     assert (ordered.speaker.tolist(), arrivals) == ([0, 1, 0, 0], [1, 0])
+
+
+def test_own_pauses_and_the_most_at_once():
+    timeline = Timeline.of(speaker=[0, 1, 0, 2, 1], start=[0, 5, 12, 10, 13], end=[10, 11, 20, 14, 15])
+    assert timeline.own_pauses().tolist() == [2, 2]
+    assert (timeline.most_at_once(), timeline[:3].most_at_once(), timeline[:0].most_at_once()) == (3, 2, 0)

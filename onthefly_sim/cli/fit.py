@@ -6,10 +6,10 @@ from typing import get_args
 
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.config.files import write_yaml
-from onthefly_sim.fitting.fit import FITTED_KEYS, Model, fit_conversations
-from onthefly_sim.fitting.labels import read_conversations
+from onthefly_sim.fitting.fit import FITTED_KEYS, Model, fit_turn_taking
 from onthefly_sim.fitting.stats import comparison
 from onthefly_sim.io.cache import digest
+from onthefly_sim.turns.labels import read_labels
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     out = Path(args.out).expanduser()
     if out.exists() and not (args.force or _is_replaceable(out)):
         raise DataError(f"{out} exists and is not as fit wrote it; choose another --out, or add --force")
-    config, sample = fit_conversations(read_conversations(args.labels, args.uem), args.window, args.model)
+    config, sample = fit_turn_taking(read_labels(args.labels, args.uem), args.window, args.model)
     table = comparison({"fitted to": sample})
     out.parent.mkdir(parents=True, exist_ok=True)
     write_yaml({key: value for key, value in config.to_dict().items() if key in FITTED_KEYS}, out)

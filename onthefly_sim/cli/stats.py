@@ -8,12 +8,12 @@ import numpy as np
 from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.cli.options import add_config_options, config_from
 from onthefly_sim.corpus.corpus import Corpus
-from onthefly_sim.fitting.labels import read_conversations
-from onthefly_sim.fitting.stats import Sample, asked_against_got, comparison
+from onthefly_sim.fitting.stats import WindowSet, asked_against_got, comparison
 from onthefly_sim.fitting.windows import cut_windows, window_seconds
 from onthefly_sim.session import Session
 from onthefly_sim.simulator import Simulator, whole_number
 from onthefly_sim.store.layout import HEADER
+from onthefly_sim.turns.labels import read_labels
 
 PICTURE_ENDINGS = (".png", ".svg", ".pdf")
 
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
         histograms(samples).savefig(Path(args.plot).expanduser())
 
 
-def _simulate(args: argparse.Namespace) -> tuple[Sample, str]:
+def _simulate(args: argparse.Namespace) -> tuple[WindowSet, str]:
     config, count = config_from(args), whole_number("--sessions", args.sessions, 1)
     # Rooms and noise leave the timing alone, and opening them would read audio.
     simulator = Simulator(
@@ -68,15 +68,15 @@ def _simulate(args: argparse.Namespace) -> tuple[Sample, str]:
         targets.append((session.target_silence, session.target_overlap))
         return session
 
-    sample = Sample.of_sessions(map(remember, range(count)))
+    sample = WindowSet.of_sessions(map(remember, range(count)))
     return sample, asked_against_got(config, targets, sample)
 
 
-def _read(labels: str, uem: str | None, window: float | None) -> Sample:
-    conversations = read_conversations(labels, uem)
+def _read(labels: str, uem: str | None, window: float | None) -> WindowSet:
+    conversations = read_labels(labels, uem)
     seconds = window_seconds(conversations, window)
     if not (windows := list(cut_windows(conversations, seconds))):
         raise DataError(
             f"{labels} has no labelled window of {seconds:g} s with speech; use a shorter --window"
         )
-    return Sample(conversations, windows)
+    return WindowSet(conversations, windows)

@@ -17,7 +17,7 @@ from onthefly_sim.config.files import MOST_NESTING, base_path, preset_path, read
 from onthefly_sim.config.levels import Levels
 from onthefly_sim.config.merge import merged
 from onthefly_sim.labels.targets import Targets
-from onthefly_sim.turns import fitted, markov  # noqa: F401  (importing a model registers its name)
+from onthefly_sim.turns import fitted, markov, replay  # noqa: F401  (importing a model registers its name)
 from onthefly_sim.turns.closed_loop import ClosedLoop
 from onthefly_sim.turns.draft import TurnUnit
 from onthefly_sim.turns.model import TurnModel
@@ -123,7 +123,8 @@ class Config(Settings):
 
     @property
     def max_speakers(self) -> int:
-        return max(self.speakers)
+        longest = self.duration[1] if isinstance(self.duration, tuple) else self.duration
+        return self.turns.speakers_in(longest) or max(self.speakers)
 
     @property
     def width(self) -> int:

@@ -11,27 +11,25 @@ import numpy as np
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.base.settings import convert
 from onthefly_sim.config.config import LEAST_SECONDS_PER_SPEAKER, MOST_SPEAKERS, Config
-from onthefly_sim.fitting.chain import fit_markov, fit_ratio
-from onthefly_sim.fitting.labels import (
-    TICKS,
-    Conversation,
-    Labels,
-    PathLike,
-    bridged,
-    own_gaps,
-    read_conversations,
-)
+from onthefly_sim.fitting.markov import fit_markov, fit_ratio
 from onthefly_sim.fitting.mixture import fit_mixture
-from onthefly_sim.fitting.stats import Sample
+from onthefly_sim.fitting.stats import WindowSet
 from onthefly_sim.fitting.steps import steps_in
 from onthefly_sim.fitting.windows import cut_windows, window_seconds
+from onthefly_sim.turns.labels import (
+    TICKS,
+    Labels,
+    PathLike,
+    RecordingLabels,
+    read_labels,
+)
 
 Model = Literal["fitted", "markov"]
 
 FITTED_KEYS = ("duration", "speakers", "silence", "overlap", "bridge", "turns")
 LEAST_WINDOWS = 2
 LEAST_TURNS = 20
-SHORTEST_BRIDGE_SECONDS = 0.006
+SHORTEST_BRIDGE_SECONDS, USUAL_BRIDGE_SECONDS = 0.006, 0.2
 
 
 def fit(
@@ -45,17 +43,17 @@ def fit(
         uem: A UEM file or folder. Only windows inside its regions are used.
         model: "markov" fits the Markov model and two Beta distributions: shorter, and less like the labels.
     """
-    return fit_conversations(read_conversations(labels, uem), window, model)[0]
+    return fit_turn_taking(read_labels(labels, uem), window, model)[0]
 
 
-def fit_conversations(
-    conversations: Sequence[Conversation], window: float | None, model: Model
-) -> tuple[Config, Sample]:
+def fit_turn_taking(
+    conversations: Sequence[RecordingLabels], window: float | None, model: Model
+) -> tuple[Config, WindowSet]:
     """The config, and the windows that it was fitted to."""
     convert(model, Model)
     seconds, bridge = window_seconds(conversations, window), _fit_bridge(conversations)
     conversations = [
-        one._replace(timeline=bridged(one.timeline, round(bridge * TICKS))) for one in conversations
+        one._replace(timeline=one.timeline.bridged(round(bridge * TICKS))) for one in conversations
     ]
     windows = list(cut_windows(conversations, seconds))
     turns = sum(len(one.timeline) for one in windows)
@@ -76,14 +74,13 @@ def fit_conversations(
         )
     else:
         values.update(silence=None, overlap=None, turns=fit_mixture(windows, speakers, steps))
-    return Config(**values), Sample(conversations, windows)
+    return Config(**values), WindowSet(conversations, windows)
 
 
-def _fit_bridge(conversations: Sequence[Conversation]) -> float:
+def _fit_bridge(conversations: Sequence[RecordingLabels]) -> float:
     """The usual bridge, or one just under the pauses that the labels keep within a speaker's talk."""
-    gaps = np.concatenate([[np.inf], *(own_gaps(one.timeline)[1] for one in conversations)])
-    gaps = gaps[np.isfinite(gaps)]
+    gaps = np.concatenate([[], *(one.timeline.own_pauses() for one in conversations)])
     shortest = np.quantile(gaps, 0.01, method="higher") / TICKS if len(gaps) else np.inf
-    if shortest >= Config.bridge:
-        return Config.bridge
+    if shortest >= USUAL_BRIDGE_SECONDS:
+        return USUAL_BRIDGE_SECONDS
     return round(max(shortest - 0.004, SHORTEST_BRIDGE_SECONDS), 3)

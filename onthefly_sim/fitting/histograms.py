@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from onthefly_sim.fitting.stats import DURATIONS, Sample
+from onthefly_sim.fitting.stats import WindowSet
+from onthefly_sim.fitting.windows import DURATIONS
 
 BINS = 30
 
 
-def histograms(samples: Mapping[str, Sample]) -> Figure:
+def histograms(samples: Mapping[str, WindowSet]) -> Figure:
     """A panel for each value that a window has, and one on a logarithmic axis for each kind of duration."""
     figure = Figure(figsize=(13, 6), layout="constrained")
     panels = iter(figure.subplots(2, 4).flat)

@@ -10,24 +10,26 @@ from scipy.cluster.vq import kmeans, vq
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from onthefly_sim.fitting.spreads import significant, spread_with_mean, weighted_spread
+from onthefly_sim.fitting.quantiles import distribution_with_mean, significant, weighted_distribution
 from onthefly_sim.fitting.steps import count_transitions, domain_transitions
 from onthefly_sim.fitting.windows import Window
+from onthefly_sim.turns.distribution import Distribution
 from onthefly_sim.turns.fitted import Fitted
-from onthefly_sim.turns.kinds import WAITS_FOR, Kind
+from onthefly_sim.turns.kinds import FIELDS, WAITS_FOR, Kind
 from onthefly_sim.turns.profile import CLOSING, OPENING, OVERLAP, SHARES, SILENCE, Profile
-from onthefly_sim.turns.spread import Spread
 from onthefly_sim.turns.transitions import HOLD, NAMES, ROWS, SWITCH
 
 # More kinds would describe the recordings rather than their domain, and make the config long.
-WINDOWS_PER_KIND = 250
+WINDOWS_PER_KIND = 100
 MOST_KINDS = 12
 # What each field counts for in telling kinds apart, beside 1 for the number of speakers.
-EMPHASIS = Profile(1, 1, 1, 0.5, 0.3, 0.3, 1, 1, 0.5, 0.5, 0.5, 0.5)
+EMPHASIS = Profile(1, 1, 1, 0.5, 0.3, 0.3, 1, 1, 0.5, 0.5, 0.5, 0.5, 0, 0, 0)
 SILENT_EDGE = 0.15
 MOST_WINDOWS_FOR_CENTRES = 5000
 # What a kind has seldom seen is topped up with this many of the whole domain's steps and windows.
-PRIOR_STEPS, PRIOR_WINDOWS = 3, 10
+PRIOR_STEPS, PRIOR_WINDOWS = 3, 25
+# Correlations are divided by this: those of other recordings are weaker than those that were measured.
+SHRINKAGE = 1.1
 # Seconds for a transition that the labels never make, should a user's settings call for it.
 UNSEEN_SECONDS = 0.5
 
@@ -36,8 +38,9 @@ def fit_mixture(windows: Sequence[Window], speakers: np.ndarray, steps: np.ndarr
     """`speakers` is each window's count, and `steps` are those of `steps_in`."""
     profiles = np.array([window.profile for window in windows])
     groups = _group(profiles, speakers)
-    # In order of overlap, the evenly spread draw of a kind also keeps the mean overlap tight.
+    # In order of overlap, the low-discrepancy draw of a kind also keeps the mean overlap tight.
     groups.sort(key=lambda members: profiles[members, OVERLAP].mean())
+    profiles = np.array([_field_values(window) for window in windows])
     correlations = _correlate(np.column_stack([speakers, profiles]), groups)
     kinds = tuple(
         _describe(profiles[members], speakers[members], own, steps, np.isin(steps["window"], members))
@@ -48,6 +51,19 @@ def fit_mixture(windows: Sequence[Window], speakers: np.ndarray, steps: np.ndarr
         alike = [window.shares[:count] for window, has in zip(windows, speakers == count, strict=True) if has]
         shares[count] = significant(np.mean(alike, 0), 3)
     return Fitted(domain_transitions(steps), shares, windows[0].seconds, _resolution(steps), kinds)
+
+
+def _field_values(window: Window) -> np.ndarray:
+    """Its value of each of `FIELDS`, or NaN: the variety of a single pause would blur that of several."""
+    pauses, overlaps, turns = window.durations.values()
+    speakers, has_pause, has_overlap = len(window.shares), len(pauses) > 0, len(overlaps) > 0
+    is_defined = (
+        *(True, True, speakers > 1, has_overlap and speakers > 2),
+        *(has_pause, has_pause, has_pause, has_overlap, True),
+        *(len(lengths) > least for least in (1, 2) for lengths in (pauses, overlaps, turns)),
+    )
+    means = (lengths.sum() / max(len(lengths), 1) for lengths in (pauses, overlaps))
+    return np.where(is_defined, window.profile._replace(pauses=next(means), overlaps=next(means)), np.nan)
 
 
 def _resolution(steps: np.ndarray) -> float:
@@ -77,19 +93,21 @@ def _group(profiles: np.ndarray, speakers: np.ndarray) -> list[np.ndarray]:
 
 
 def _normal_scores(values: np.ndarray) -> np.ndarray:
-    return ndtri((rankdata(values, axis=0) - 0.5) / len(values))
+    """Of each column, with 0 for NaN."""
+    ranks = rankdata(values, axis=0, nan_policy="omit")
+    return np.nan_to_num(ndtri((ranks - 0.5) / np.maximum(np.isfinite(values).sum(0), 1)))
 
 
 def _correlate(values: np.ndarray, groups: list[np.ndarray]) -> list[np.ndarray]:
     """Each kind's correlations, drawn toward those within all kinds where it has few windows."""
     scores = [_normal_scores(values[members]) for members in groups]
     moments = [(own - own.mean(0)).T @ (own - own.mean(0)) for own in scores]
-    # The small additions keep a matrix valid where a field is constant, and after rounding.
+    # The small addition keeps a matrix valid where a field is constant.
     prior = PRIOR_WINDOWS * sum(moments) / len(values) + 0.1 * np.eye(values.shape[1])
     matrices = []
     for own in moments:
-        deviations = np.where(np.diag(own) > 1e-9, np.sqrt(1.01 * np.diag(own + prior)), np.inf)
-        matrices.append(((own + prior) / np.outer(deviations, deviations)).round(3) + 0.0)
+        deviations = np.where(np.diag(own) > 1e-9, np.sqrt(SHRINKAGE * np.diag(own + prior)), np.inf)
+        matrices.append(((own + prior) / np.outer(deviations, deviations)).round(2) + 0.0)
     return matrices
 
 
@@ -100,11 +118,11 @@ def _describe(
     steps: np.ndarray,
     is_own: np.ndarray,
 ) -> Kind:
-    def seconds(field: str, chosen: np.ndarray) -> Spread:
+    def seconds(field: str, chosen: np.ndarray) -> Distribution:
         if not chosen.any():
-            return Spread((UNSEEN_SECONDS,))
+            return Distribution((UNSEEN_SECONDS,))
         weights, own = steps["weight"][chosen], is_own[chosen]
-        return weighted_spread(
+        return weighted_distribution(
             steps[field][chosen], weights * (own + PRIOR_STEPS / weights.sum()), own.sum(), 2
         )
 
@@ -113,8 +131,12 @@ def _describe(
         {
             "windows": dict(sorted(Counter(speakers.tolist()).items())),
             "profile": {
-                name: spread_with_mean(values, 1.0 if name in SHARES else np.inf)
-                for name, values in zip(Profile._fields, profiles.T, strict=True)
+                name: distribution_with_mean(
+                    values[np.isfinite(values)],
+                    1.0 if name in SHARES else np.inf,
+                    name not in ("silence", "overlap"),
+                )
+                for name, values in zip(FIELDS, profiles.T, strict=True)
             },
             "correlations": [row[:at] for at, row in enumerate(correlations) if at],
             "counts": count_transitions(steps[is_own]).round(),

@@ -9,32 +9,32 @@ from functools import cached_property
 import numpy as np
 
 from onthefly_sim.config.config import Config
-from onthefly_sim.fitting.labels import TICKS, Conversation, in_order
-from onthefly_sim.fitting.steps import steps_in, with_company
-from onthefly_sim.fitting.windows import Window
+from onthefly_sim.fitting.steps import steps_in, without_monologues
+from onthefly_sim.fitting.windows import DURATIONS, Window
 from onthefly_sim.session import Session
+from onthefly_sim.timeline import Timeline
+from onthefly_sim.turns.labels import TICKS, RecordingLabels
 from onthefly_sim.turns.transitions import NAMES
 
 RATIOS = ("silence", "overlap")
-DURATIONS = ("pause", "overlap", "segment")
 SHORTEST_SECONDS = 0.005
 """Shorter pauses, overlaps and segments are rounding, and are left out of the durations."""
 
 
 @dataclass(frozen=True)
-class Sample:
+class WindowSet:
     """The windows of real conversations, or simulated sessions as one window each."""
 
-    conversations: Sequence[Conversation]
+    conversations: Sequence[RecordingLabels]
     windows: Sequence[Window]
 
     @classmethod
-    def of_sessions(cls, sessions: Iterable[Session]) -> Sample:
+    def of_sessions(cls, sessions: Iterable[Session]) -> WindowSet:
         conversations, windows = [], []
         for number, session in enumerate(sessions):
-            timeline = in_order(session.timeline.rescaled(session.sample_rate, TICKS).rows)
+            timeline = Timeline.of(*session.timeline.rescaled(session.sample_rate, TICKS).rows.T)
             end = session.length * TICKS // session.sample_rate
-            conversations.append(Conversation(timeline, [(0, end)]))
+            conversations.append(RecordingLabels(session.id, timeline, [(0, end)]))
             windows.append(Window(number, 0, end, timeline))
         return cls(conversations, windows)
 
@@ -62,7 +62,9 @@ class Sample:
                 cells[f"{name}: mean (variance)"] = _mean_and_variance(values)
             else:
                 cells[f"{name}: mean"] = f"{values.mean():.2f}"
-        steps = with_company(steps_in([one for one in self.windows if len(one.timeline)], self.conversations))
+        steps = without_monologues(
+            steps_in([one for one in self.windows if len(one.timeline)], self.conversations)
+        )
         counts = np.bincount(steps["next"], steps["weight"], len(NAMES))
         for name, count in zip(NAMES, counts, strict=True):
             cells[f"{name}: share of transitions"] = f"{count / counts.sum():.3f}" if len(steps) else "-"
@@ -72,7 +74,7 @@ class Sample:
         return cells
 
 
-def comparison(samples: Mapping[str, Sample]) -> str:
+def comparison(samples: Mapping[str, WindowSet]) -> str:
     """A table with a column for each sample and, for two, the distances between their durations."""
     from scipy.stats import wasserstein_distance
 
@@ -85,7 +87,7 @@ def comparison(samples: Mapping[str, Sample]) -> str:
     return _aligned(rows)
 
 
-def asked_against_got(config: Config, targets: Sequence[Sequence[float | None]], got: Sample) -> str:
+def asked_against_got(config: Config, targets: Sequence[Sequence[float | None]], got: WindowSet) -> str:
     """A table of the config's ratios and speakers, the sessions' own `targets`, and what they have."""
     rows = [["", "asked", "drawn", "got", "mean miss", "worst miss"]]
     speakers = got.by_window["speakers"]

@@ -11,24 +11,26 @@ import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.config.config import LONGEST_SECONDS
-from onthefly_sim.fitting.labels import TICKS, Conversation
+from onthefly_sim.timeline import Timeline
+from onthefly_sim.turns.labels import TICKS, RecordingLabels
 from onthefly_sim.turns.profile import Profile, measure
 
 SHORTEST_WINDOW_SECONDS, USUAL_WINDOW_SECONDS = 1, 90
+DURATIONS = ("pause", "overlap", "segment")
 
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """The stretch from `start` to `end`, in ticks, of the conversation with the number `source`.
+    """The stretch from `start` to `end`, in ticks, of the recording with the number `source`.
 
     Attributes:
-        timeline: As in `Conversation`, cut at both ends.
+        timeline: What is said in it, with times counted from `start`.
     """
 
     source: int
     start: int
     end: int
-    timeline: np.ndarray
+    timeline: Timeline
 
     @property
     def seconds(self) -> float:
@@ -37,33 +39,27 @@ class Window:
     @cached_property
     def shares(self) -> np.ndarray:
         """Of the talk, for each speaker who is heard, largest first."""
-        talk = np.bincount(self.timeline[:, 0], self.timeline[:, 2] - self.timeline[:, 1])
+        talk = np.bincount(self.timeline.speaker, self.timeline.length)
         return np.sort(talk[talk > 0])[::-1] / talk.sum()
 
     @cached_property
     def durations(self) -> dict[str, np.ndarray]:
         """Seconds of each pause (nobody talks), overlap (two or more do) and segment."""
-        starts, ends = np.sort(self.timeline[:, 1]), np.sort(self.timeline[:, 2])
-        edges = np.unique(np.concatenate([[self.start, self.end], starts, ends]))
-        talking = starts.searchsorted(edges[:-1], "right") - ends.searchsorted(edges[:-1], "right")
-
-        def runs(holds: np.ndarray) -> np.ndarray:
-            changes = edges[np.diff(holds, prepend=False, append=False)]
-            return (changes[1::2] - changes[::2]) / TICKS
-
-        segments = (self.timeline[:, 2] - self.timeline[:, 1]) / TICKS
-        return {"pause": runs(talking == 0), "overlap": runs(talking > 1), "segment": segments}
+        timeline = self.timeline
+        parts = timeline.gaps(0, self.end - self.start), timeline.active(2), timeline
+        return {name: part.length / TICKS for name, part in zip(DURATIONS, parts, strict=True)}
 
     @cached_property
     def profile(self) -> Profile:
-        heard, speakers = np.unique(self.timeline[:, 0], return_inverse=True)
-        turns = np.column_stack([speakers, (self.timeline[:, 1:] - self.start) / TICKS])
+        timeline, speakers = self.timeline.in_arrival_order()
         found = np.empty(len(Profile._fields))
-        measure(turns, 0.0, self.seconds, (0.0, 0.0), found, np.empty(len(heard)))
+        measure(
+            timeline.rows / (1, TICKS, TICKS), 0.0, self.seconds, (0.0, 0.0), found, np.empty(len(speakers))
+        )
         return Profile._make(found.tolist())
 
 
-def window_seconds(conversations: Sequence[Conversation], asked: float | None) -> float:
+def window_seconds(conversations: Sequence[RecordingLabels], asked: float | None) -> float:
     """The length `asked` for. Without one: that of a default session, or less for short recordings."""
     if asked is None:
         longest = [max((end - start for start, end in one.spans), default=0) for one in conversations]
@@ -80,7 +76,7 @@ def window_seconds(conversations: Sequence[Conversation], asked: float | None) -
     return asked
 
 
-def cut_windows(conversations: Sequence[Conversation], seconds: float) -> Iterator[Window]:
+def cut_windows(conversations: Sequence[RecordingLabels], seconds: float) -> Iterator[Window]:
     """Back-to-back windows that hold speech, wholly inside the labelled regions.
 
     A recording without regions runs from 0 to its last turn's end, and for at least one window.
@@ -88,16 +84,14 @@ def cut_windows(conversations: Sequence[Conversation], seconds: float) -> Iterat
     size = round(seconds * TICKS)
     for source, conversation in enumerate(conversations):
         timeline = conversation.timeline
-        starts, frontier = timeline[:, 1].copy(), np.maximum.accumulate(timeline[:, 2])
+        starts, latest_end = timeline.start.copy(), np.maximum.accumulate(timeline.end)
         for start, end in conversation.spans:
             end = max(end, size) if conversation.regions is None else end
-            while (first := frontier.searchsorted(start, "right")) < len(timeline):
+            while (first := latest_end.searchsorted(start, "right")) < len(timeline):
                 start += max(0, int(starts[first]) - start) // size * size
                 if start + size > end:
                     break
-                rows = timeline[first : starts.searchsorted(start + size)]
-                rows = rows[rows[:, 2] > start]
-                rows[:, 1:] = np.clip(rows[:, 1:], start, start + size)
-                if len(rows):
-                    yield Window(source, start, start + size, rows)
+                heard = timeline[first : starts.searchsorted(start + size)].crop(start, start + size)
+                if len(heard):
+                    yield Window(source, start, start + size, heard)
                 start += size

@@ -57,7 +57,7 @@ class RatioTargets(NamedTuple):
             np.nan if scene.silence is None else float(scene.silence),
             np.nan if scene.overlap is None else float(scene.overlap),
             float(draft.overlap_leeway),
-            max(scene.samples(0.004), scene.length // 20_000),
+            scene.samples(draft.tolerance or 0) or max(scene.samples(0.004), scene.length // 20_000),
         )
 
 

@@ -72,6 +72,7 @@ class Draft:
         longest_inside: Seconds. A longer turn never lies wholly inside another.
         overlap_leeway: A miss of the overlap ratio that is better left than closed by turning pauses
             into overlaps, or the reverse. With one, a larger miss first goes to the backchannels.
+        tolerance: Seconds of speech that may be missed; by default 0.004, or more in long sessions.
         keeps_timing: Nothing is steered: each turn keeps its start, and ends as near to its drafted end
             as words allow. Speakers without a turn stay unheard.
     """
@@ -83,6 +84,7 @@ class Draft:
     overlap_bounds: tuple[float, float] = (0.0, math.inf)
     longest_inside: float = math.inf
     overlap_leeway: float = 0.0
+    tolerance: float | None = None
     keeps_timing: bool = False
 
 

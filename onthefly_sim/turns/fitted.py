@@ -15,7 +15,7 @@ from onthefly_sim.turns.kinds import Kind
 from onthefly_sim.turns.model import TurnModel
 from onthefly_sim.turns.pool import WordPool
 from onthefly_sim.turns.profile import Profile
-from onthefly_sim.turns.search import SHORTEST_TURN, Habits, find_conversation
+from onthefly_sim.turns.search import SHORTEST_TURN, TurnStatistics, find_conversation
 from onthefly_sim.turns.transitions import (
     BACKCHANNEL,
     HOLD,
@@ -79,9 +79,9 @@ class Fitted(TurnModel):
 
     def set_scene(self, scene: Scene, key: Key) -> Scene:
         overlap = 0.0 if scene.max_simultaneous == 1 else scene.overlap
-        kind, points = self._choose_kind(scene, overlap if scene.speakers > 1 else None, key)
-        points += key.stream("scene").random(len(Profile._fields) + 1 - len(points)).tolist()
-        profile = self.kinds[kind].draw_profile(points, scene.speakers, scene.silence, overlap)
+        kind, draws = self._choose_kind(scene, overlap if scene.speakers > 1 else None, key)
+        draws += key.stream("scene").random(len(self.kinds[kind].fields) + 1 - len(draws)).tolist()
+        profile = self.kinds[kind].draw_profile(draws, scene.speakers, scene.silence, overlap)
         silence = scene.silence
         if silence is None:
             most = 1 - LEAST_SPEECH_SECONDS * scene.speakers / scene.duration
@@ -97,22 +97,22 @@ class Fitted(TurnModel):
         return min(float(on_grid(ratio * seconds, self.resolution)) / seconds, MOST_RATIO)
 
     def _choose_kind(self, scene: Scene, overlap: float | None, key: Key) -> tuple[int, list[float]]:
-        """A kind, and the points of the session's silence and overlap within it.
+        """A kind, and the draws of the session's silence and overlap within it.
 
-        One evenly spread point picks a band of silence over all kinds, and the other a kind in that
-        band. Each ratio then rises with its own point, which keeps its mean tight over few sessions.
+        One low-discrepancy draw picks a band of silence over all kinds, and the other a kind in that
+        band. Each ratio then rises with its own draw, which keeps its mean tight over few sessions.
         """
         weights = np.array([kind.weight(scene.speakers, scene.silence, overlap) for kind in self.kinds])
-        point, below, widths = (
+        draw, below, widths = (
             key.low_discrepancy[Dimension.SILENCE],
             np.zeros(len(weights)),
             np.ones(len(weights)),
         )
         if scene.silence is None:
-            band, point = _pick_and_reuse(np.diff(self._bands, axis=0) @ weights, point)
+            band, draw = _pick_and_reuse(np.diff(self._bands, axis=0) @ weights, draw)
             below, widths = self._bands[band], self._bands[band + 1] - self._bands[band]
-        kind, overlap_point = _pick_and_reuse(weights * widths, key.low_discrepancy[Dimension.OVERLAP])
-        return kind, [below[kind] + point * widths[kind], overlap_point]
+        kind, overlap_draw = _pick_and_reuse(weights * widths, key.low_discrepancy[Dimension.OVERLAP])
+        return kind, [below[kind] + draw * widths[kind], overlap_draw]
 
     @cached_property
     def _bands(self) -> np.ndarray:
@@ -133,7 +133,7 @@ class Fitted(TurnModel):
         goal = _feasible(profile, part_seconds, parts == 1)
         opening, closing = (share * goal.silence * scene.duration for share in (goal.opening, goal.closing))
         alone, lengths = self._tables[scene.kind]
-        habits = Habits(
+        statistics = TurnStatistics(
             transitions,
             alone,
             lengths,
@@ -143,15 +143,26 @@ class Fitted(TurnModel):
             0.0 if opening else RUN_UP_STEPS * step_seconds,
             scene.max_simultaneous > 2,
         )
-        tolerances = (*_tolerances(goal, part_seconds, parts == 1), *[SHARE_TOLERANCE] * scene.speakers)
-        aims = np.concatenate([goal, habits.shares]), np.array(tolerances)
-        points = np.empty((int(3 * steps / parts) + 50, 4))
-        found = np.empty((len(points) * parts + 1, 3))
-        found = found[: find_conversation(habits, *aims, scene.duration, parts, points, found, rng)]
+        tolerances = (*_tolerances(goal, part_seconds, parts == 1, kind), *[SHARE_TOLERANCE] * scene.speakers)
+        aims = np.concatenate([goal, statistics.shares]), np.array(tolerances)
+        draws = np.empty((int(3 * steps / parts) + 50, 4))
+        found = np.empty((len(draws) * parts + 1, 3))
+        found = found[: find_conversation(statistics, *aims, scene.duration, parts, draws, found, rng)]
         np.clip(found[:, 1:], opening, scene.duration - closing, out=found[:, 1:])
+        if not kind.is_of_release_1:
+            found = _stretched(found, scene)
         turns, tail = _cut_to_session(found, scene)
         longest_inside = 1.1 * kind.lengths["backchannel"].quantiles[-1]
-        return Draft(turns, tail, 0.0, longest_inside=longest_inside, overlap_leeway=OVERLAP_LEEWAY)
+        # With no pause to take up the last milliseconds, they would close the session as one.
+        tolerance = 0.001 if not (scene.silence or kind.is_of_release_1) else None
+        return Draft(
+            turns,
+            tail,
+            0.0,
+            longest_inside=longest_inside,
+            overlap_leeway=OVERLAP_LEEWAY,
+            tolerance=tolerance,
+        )
 
     @cached_property
     def _tables(self) -> list[list[np.ndarray]]:
@@ -187,11 +198,11 @@ def on_grid(seconds: float | np.ndarray, resolution: float) -> np.ndarray:
     return np.maximum(np.rint(seconds / resolution), seconds > 0) * resolution
 
 
-def _pick_and_reuse(weights: np.ndarray, point: float) -> tuple[int, float]:
-    """The index that `point` selects, and where in that index's weight it falls: a new uniform point."""
+def _pick_and_reuse(weights: np.ndarray, draw: float) -> tuple[int, float]:
+    """The index that `draw` selects, and where in that index's weight it falls: a new uniform draw."""
     values = weights.tolist()
-    index = pick(values, point)
-    return index, (point * sum(values) - sum(values[:index])) / values[index]
+    index = pick(values, draw)
+    return index, (draw * sum(values) - sum(values[:index])) / values[index]
 
 
 def _feasible(profile: Profile, seconds: float, has_edges: bool) -> Profile:
@@ -213,12 +224,14 @@ def _feasible(profile: Profile, seconds: float, has_edges: bool) -> Profile:
     )
 
 
-def _tolerances(goal: Profile, seconds: float, has_edges: bool) -> Profile:
+def _tolerances(goal: Profile, seconds: float, has_edges: bool, kind: Kind) -> Profile:
     """For each field, a miss that hardly matters."""
     once, speech = 60 / seconds, max(seconds * (1 - goal.silence), 0.1)
+    overlap = goal.overlap if kind.is_of_release_1 else min(goal.overlap, 1 - goal.overlap)
+    skew = np.inf if kind.is_of_release_1 else 0.07
     return Profile(
         silence=0.12 / seconds + 0.1 * min(goal.silence, 1 - goal.silence),
-        overlap=0.12 / speech + 0.12 * goal.overlap,
+        overlap=0.12 / speech + 0.12 * overlap,
         balance=0.01 + 0.15 * goal.balance,
         crowding=0.1 / (goal.overlap * speech + 0.01) + 0.1 * goal.crowding,
         opening=0.1 if has_edges else np.inf,
@@ -229,7 +242,27 @@ def _tolerances(goal: Profile, seconds: float, has_edges: bool) -> Profile:
         pause_variety=0.05 + 0.15 * goal.pause_variety,
         overlap_variety=0.05 + 0.15 * goal.overlap_variety,
         turn_variety=0.05 + 0.15 * goal.turn_variety,
+        pause_skew=skew if goal.pauses > 2.5 * once else np.inf,
+        overlap_skew=skew if goal.overlaps > 2.5 * once else np.inf,
+        turn_skew=skew,
     )
+
+
+def _stretched(found: np.ndarray, scene: Scene) -> np.ndarray:
+    """Rows of speaker, start and end with silence, lone speech and overlap each scaled to its target.
+
+    Every pause and overlap survives this, while the controller would move turns past each other.
+    """
+    assert scene.silence is not None and scene.overlap is not None
+    edges, places = np.unique(np.append(found[:, 1:], (0, scene.duration)), return_inverse=True)
+    starts, ends = places[:-2:2], places[1:-2:2]
+    talking = (np.bincount(starts, None, len(edges)) - np.bincount(ends, None, len(edges))).cumsum()
+    voices, seconds = np.clip(talking[:-1], 0, 2), np.diff(edges)
+    speech = 1 - scene.silence
+    wanted = np.array([scene.silence, speech * (1 - scene.overlap), speech * scene.overlap])
+    seconds *= (wanted / np.maximum(np.bincount(voices, seconds, 3), 1e-6))[voices]
+    times = np.append(0, seconds.cumsum()) * scene.duration / (seconds.sum() or 1)
+    return np.column_stack([found[:, 0], times[starts], times[ends]])
 
 
 def _cut_to_session(found: np.ndarray, scene: Scene) -> tuple[np.ndarray, int]:

@@ -46,6 +46,10 @@ class TurnModel(Named):
         """Names the content of any files that the model reads, so that a resumed run notices a change."""
         return None
 
+    def speakers_in(self, seconds: float) -> int | None:
+        """The most speakers in a session of this length, if the model and not the config decides that."""
+        return None
+
     def propose(self, scene: Scene, rng: np.random.Generator) -> Iterable[Turn]:
         """Yield turns in order of start, without end, using no randomness but `rng`."""
         raise NotImplementedError(f"{type(self).__name__} needs a propose(scene, rng) method")

@@ -1,4 +1,4 @@
-"""What a whole window is like, in twelve numbers. Fitting and generating measure it with the same code."""
+"""What a whole window is like, in fifteen numbers. Fitting and generating measure it with the same code."""
 
 from typing import NamedTuple
 
@@ -19,6 +19,9 @@ class Profile(NamedTuple):
             without a gap, or join an overlap.
         pause_variety, overlap_variety, turn_variety: The logarithm of the mean length over the
             geometric mean: 0 where all are equally long.
+        pause_skew, overlap_skew, turn_skew: The logarithm of the geometric mean over the harmonic, as a
+            share of that of the mean over the harmonic: over 0.5 where a few are much shorter than the
+            rest, and under it where a few are much longer.
     """
 
     silence: float
@@ -33,32 +36,49 @@ class Profile(NamedTuple):
     pause_variety: float
     overlap_variety: float
     turn_variety: float
+    pause_skew: float
+    overlap_skew: float
+    turn_skew: float
 
 
 SILENCE, OVERLAP, BALANCE, CROWDING, OPENING, CLOSING = range(6)
 PAUSES, OVERLAPS, CUT_INS, PAUSE_VARIETY, OVERLAP_VARIETY, TURN_VARIETY = range(6, 12)
-SHARES = Profile._fields[:PAUSES]
+PAUSE_SKEW, OVERLAP_SKEW, TURN_SKEW = range(12, 15)
+SHARES = Profile._fields[:PAUSES] + Profile._fields[PAUSE_SKEW:]
 """The fields that cannot pass 1."""
 
 # Seconds. Shorter gaps and overlaps are rounding.
 _NOTHING = 1e-7
 
 
+Tally = tuple[int, float, float, float, float]
+"""Of lengths: their count, sum, sum of inverses, product, and the logarithm of earlier products."""
+
+
 @kernel(inline="always")
-def _tally(tally: tuple[int, float, float, float], seconds: float) -> tuple[int, float, float, float]:
-    """Add a length to (count, sum, product, logarithm of earlier products); a logarithm each is slow."""
-    count, total, product, logarithm = tally
+def _tally(tally: Tally, seconds: float) -> Tally:
+    """Add a length. The product saves a logarithm for each, which is slow."""
+    count, total, inverses, product, logarithm = tally
     if seconds > _NOTHING:
-        count, total, product = count + 1, total + seconds, product * seconds
+        count, total, inverses, product = (
+            count + 1,
+            total + seconds,
+            inverses + 1 / seconds,
+            product * seconds,
+        )
         if not 1e-200 < product < 1e200:
             product, logarithm = 1.0, logarithm + np.log(product)
-    return count, total, product, logarithm
+    return count, total, inverses, product, logarithm
 
 
 @kernel(inline="always")
-def _variety(tally: tuple[int, float, float, float]) -> float:
-    count, total, product, logarithm = tally
-    return max(0.0, np.log(total / count) - (logarithm + np.log(product)) / count) if count > 1 else 0.0
+def _variety_and_skew(tally: Tally) -> tuple[float, float]:
+    count, total, inverses, product, logarithm = tally
+    if count < 2:
+        return 0.0, 0.5
+    geometric = (logarithm + np.log(product)) / count
+    above, below = max(0.0, np.log(total / count) - geometric), max(0.0, geometric + np.log(inverses / count))
+    return above, (below + _NOTHING) / (above + below + 2 * _NOTHING)
 
 
 @kernel
@@ -75,7 +95,7 @@ def measure(
     `turns` is float64 [turns, 3] of speaker, start and end, in order of start. What lies in the
     `margins`, seconds after `low` and before `high`, is taken as silent.
     """
-    pauses = overlaps = lengths = (0, 0.0, 1.0, 0.0)
+    pauses = overlaps = lengths = (0, 0.0, 0.0, 1.0, 0.0)
     latest = second = third = overlap_start = low
     crowded, cut_ins, first = 0.0, 0, high
     for speaker in range(len(talk)):
@@ -103,6 +123,8 @@ def measure(
     profile[CROWDING] = crowded / max(overlaps[1], _NOTHING)
     profile[OPENING] = (first - low) / max(pauses[1], _NOTHING)
     profile[CLOSING] = (high - latest) / max(pauses[1], _NOTHING)
-    profile[PAUSES], profile[PAUSE_VARIETY] = pauses[0] / minutes, _variety(pauses)
-    profile[OVERLAPS], profile[OVERLAP_VARIETY] = overlaps[0] / minutes, _variety(overlaps)
-    profile[CUT_INS], profile[TURN_VARIETY] = cut_ins / minutes, _variety(lengths)
+    profile[PAUSES], profile[OVERLAPS] = pauses[0] / minutes, overlaps[0] / minutes
+    profile[CUT_INS] = cut_ins / minutes
+    profile[PAUSE_VARIETY], profile[PAUSE_SKEW] = _variety_and_skew(pauses)
+    profile[OVERLAP_VARIETY], profile[OVERLAP_SKEW] = _variety_and_skew(overlaps)
+    profile[TURN_VARIETY], profile[TURN_SKEW] = _variety_and_skew(lengths)

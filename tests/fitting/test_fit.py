@@ -39,6 +39,22 @@ def test_sessions_are_like_the_windows(corpus, tmp_path, window, distance):
         assert wasserstein_distance(*sides) < distance
 
 
+def test_talk_with_little_silence_and_much_overlap_keeps_its_lengths(corpus, tmp_path):
+    def two_dialogues_at_once(seed):
+        other = [(f"{who}b", start, end) for who, start, end in meeting(100 + seed, 900, 2, 0.5)]
+        return meeting(seed, 900, 2, 0.5) + other
+
+    recordings = {f"party{seed}": two_dialogues_at_once(seed) for seed in range(10)}
+    real = [count for one in recordings.values() for count in windows(one, 90)]
+    config = ots.fit(write_rttm(tmp_path / "party.rttm", recordings))
+    made = [talkers(one.segments, 90) for one in simulate(corpus, config, 200)]
+    sides = (np.log(np.concatenate([runs(count > 1) for count in side])) for side in (real, made))
+    assert wasserstein_distance(*sides) < 0.15
+    without_pause = [np.mean([not len(runs(count == 0)) for count in side]) for side in (real, made)]
+    assert without_pause[0] > 0.05
+    assert without_pause[1] == pytest.approx(without_pause[0], abs=0.04)
+
+
 @pytest.mark.parametrize("model", ["fitted", "markov"])
 def test_fitting_the_markov_models_output_recovers_it(corpus, tmp_path, model):
     turns = ots.Config.preset("callhome_markov").turns

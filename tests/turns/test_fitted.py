@@ -1,20 +1,31 @@
 import hashlib
 import pickle
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
+from scipy.stats import gmean, hmean
 
 import onthefly_sim as ots
 from onthefly_sim.simulator import Simulator
 from onthefly_sim.turns.profile import Profile, measure
-from tests.conversations import assert_well_formed, ratios, runs, talkers
+from tests.conversations import assert_well_formed, meeting, ratios, runs, talkers, write_rttm
 
-PRESETS = ["meetings", "meetings_tight", "broadcast", "consultations"]
+PRESETS = ["meetings", "meetings_tight", "broadcast", "consultations", "newly fitted"]
+
+
+@cache
+def newly_fitted():
+    with TemporaryDirectory() as folder:
+        meetings = {f"m{seed}": meeting(seed, 900, 2 + seed % 3) for seed in range(9)}
+        return ots.fit(write_rttm(Path(folder, "meetings.rttm"), meetings))
 
 
 def made(corpus, count, preset="meetings", seed=0, **changes):
-    simulator = Simulator(corpus, ots.Config.preset(preset, **changes), seed)
+    config = newly_fitted() if preset == "newly fitted" else ots.Config.preset(preset)
+    simulator = Simulator(corpus, config.replace(**changes), seed)
     return [simulator.session(index) for index in range(count)]
 
 
@@ -112,6 +123,8 @@ def test_the_profile_agrees_with_counting_milliseconds(corpus):
         assert (profile.pauses * 1.5, profile.overlaps * 1.5) == pytest.approx((len(pauses), len(overlaps)))
         assert profile.opening * pauses.sum() == pytest.approx(turns[0, 1])
         assert profile.overlap_variety == pytest.approx(np.log(overlaps.mean()) - np.log(overlaps).mean())
+        mean, geometric, harmonic = (np.log(average(pauses)) for average in (np.mean, gmean, hmean))
+        assert profile.pause_skew == pytest.approx((geometric - harmonic) / (mean - harmonic), abs=1e-4)
 
 
 @pytest.mark.parametrize(

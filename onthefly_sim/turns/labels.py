@@ -11,7 +11,8 @@ import numpy as np
 
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.io.audio_sources import report_left_out
-from onthefly_sim.io.rttm import Segment, merge_own_overlaps, read_rttm, read_uem
+from onthefly_sim.io.rttm import merge_own_overlaps, read_rttm, read_uem
+from onthefly_sim.timeline import Segment, Timeline
 
 PathLike = str | os.PathLike[str]
 Labels = PathLike | Iterable[Any]
@@ -23,24 +24,40 @@ LONGEST_RECORDING_HOURS = 1000
 _MANIFESTS = (".jsonl", ".jsonl.gz", ".json", ".json.gz")
 
 
-class Conversation(NamedTuple):
-    """One recording, in ticks.
+class RecordingLabels(NamedTuple):
+    """Who speaks when in one recording, in ticks.
 
     Attributes:
-        timeline: int64 [turns, 3] of speaker, start and end, by start and then longest first.
         regions: The labelled (start, end) stretches; None where nothing says how long it lasts.
     """
 
-    timeline: np.ndarray
+    name: str
+    timeline: Timeline
     regions: list[tuple[int, int]] | None
+
+    @classmethod
+    def from_seconds(
+        cls, name: str, segments: list[Segment], regions: list[tuple[float, float]] | None
+    ) -> RecordingLabels:
+        """A speaker's segments that touch become one."""
+        speakers, starts, ends = zip(*segments, strict=True) if segments else ((), (), ())
+        if max(ends, default=0) > LONGEST_RECORDING_HOURS * 3600:
+            raise DataError(
+                f"the recording {name} has speech at {max(ends):g} s, past the limit of "
+                f"{LONGEST_RECORDING_HOURS} hours; give times in seconds from its start"
+            )
+        times = np.rint(np.array([starts, ends]) * TICKS)
+        timeline = Timeline.of(np.unique(speakers, return_inverse=True)[1], *times)
+        spans = None if regions is None else [(round(a * TICKS), round(b * TICKS)) for a, b in regions]
+        return cls(name, timeline[timeline.length > 0].bridged(), spans)
 
     @property
     def spans(self) -> list[tuple[int, int]]:
         """The regions, or else the time from 0 to the last turn's end."""
-        return [(0, int(self.timeline[:, 2].max()))] if self.regions is None else self.regions
+        return [(0, int(self.timeline.end.max()))] if self.regions is None else self.regions
 
 
-def read_conversations(labels: Labels, uem: PathLike | None = None) -> list[Conversation]:
+def read_labels(labels: Labels, uem: PathLike | None = None) -> list[RecordingLabels]:
     """From an RTTM file or folder, a lhotse manifest, or lhotse supervisions or cuts."""
     regions: dict[str, list[tuple[float, float]]] = {}
     if isinstance(labels, str | os.PathLike) and not os.fspath(labels).lower().endswith(_MANIFESTS):
@@ -53,48 +70,8 @@ def read_conversations(labels: Labels, uem: PathLike | None = None) -> list[Conv
             raise DataError(f"{uem} names none of the labelled recordings; check that they belong together")
         report_left_out([name for name in recordings if name not in regions], f"not in {uem}")
         recordings = {name: segments for name, segments in recordings.items() if name in regions}
-    found = (
-        _conversation(name, segments, regions.get(name)) for name, segments in recordings.items() if segments
-    )
-    return [conversation for conversation in found if len(conversation.timeline)]
-
-
-def _conversation(
-    name: str, segments: list[Segment], regions: list[tuple[float, float]] | None
-) -> Conversation:
-    speakers, starts, ends = zip(*segments, strict=True)
-    if max(ends) > LONGEST_RECORDING_HOURS * 3600:
-        raise DataError(
-            f"the recording {name} has speech at {max(ends):g} s, past the limit of "
-            f"{LONGEST_RECORDING_HOURS} hours; give times in seconds from its start"
-        )
-    times = np.rint(np.array([starts, ends]).T * TICKS).astype(np.int64)
-    timeline = np.column_stack([np.unique(speakers, return_inverse=True)[1], times])
-    spans = (
-        None if regions is None else [(round(start * TICKS), round(end * TICKS)) for start, end in regions]
-    )
-    return Conversation(bridged(timeline[times[:, 1] > times[:, 0]], 1), spans)
-
-
-def own_gaps(timeline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`timeline` speaker by speaker, and the time from each row to the next; infinite between speakers."""
-    rows = timeline[np.lexsort((timeline[:, 1], timeline[:, 0]))]
-    return rows, np.where(rows[1:, 0] == rows[:-1, 0], rows[1:, 1] - rows[:-1, 2], np.inf)
-
-
-def bridged(timeline: np.ndarray, bridge: int) -> np.ndarray:
-    """`timeline` with each speaker's pauses of less than `bridge` ticks counted as speech."""
-    if len(timeline) < 2:
-        return timeline
-    rows, gaps = own_gaps(timeline)
-    joined = rows[np.r_[True, gaps >= bridge]]
-    joined[:, 2] = rows[np.r_[gaps >= bridge, True], 2]
-    return in_order(joined)
-
-
-def in_order(timeline: np.ndarray) -> np.ndarray:
-    """By start, and then longest first."""
-    return timeline[np.lexsort((-timeline[:, 2], timeline[:, 1]))]
+    found = (RecordingLabels.from_seconds(name, own, regions.get(name)) for name, own in recordings.items())
+    return [recording for recording in found if len(recording.timeline)]
 
 
 def _from_lhotse(labels: Labels) -> tuple[dict[str, list[Segment]], dict[str, list[tuple[float, float]]]]:

@@ -18,7 +18,7 @@ LARGEST = 1e6
 
 
 @dataclass(frozen=True)
-class Spread(Settings):
+class Distribution(Settings):
     """Values that are 0 with the chance `zero`, and otherwise follow `quantiles`.
 
     The quantiles stand at evenly spaced normal scores from -2.5 to 2.5, and their logarithms are
@@ -35,13 +35,13 @@ class Spread(Settings):
             raise ConfigError(f"quantiles: {list(self.quantiles)} do not rise; give the smallest first")
 
     @classmethod
-    def from_dict(cls, values: Any) -> Spread:
+    def from_dict(cls, values: Any) -> Distribution:
         if isinstance(values, int | float) and values == 0:
-            return NOTHING
+            return ALWAYS_ZERO
         return super().from_dict(values if isinstance(values, Mapping) else {"quantiles": values})
 
     def to_dict(self) -> Any:
-        if self == NOTHING:
+        if self == ALWAYS_ZERO:
             return 0
         return super().to_dict() if self.zero else list(self.quantiles)
 
@@ -50,17 +50,17 @@ class Spread(Settings):
         """float64 [TABLE_SIZE]: equally likely values, rising."""
         from scipy.special import ndtri
 
-        points = (np.arange(TABLE_SIZE) + 0.5) / TABLE_SIZE
-        is_positive = points > self.zero
-        scores = ndtri((points[is_positive] - self.zero) / (1 - self.zero))
+        draws = (np.arange(TABLE_SIZE) + 0.5) / TABLE_SIZE
+        is_positive = draws > self.zero
+        scores = ndtri((draws[is_positive] - self.zero) / (1 - self.zero))
         knots = np.linspace(-OUTERMOST_SCORE, OUTERMOST_SCORE, len(self.quantiles))
         table = np.zeros(TABLE_SIZE)
         table[is_positive] = np.exp(np.interp(scores, knots, np.log(self.quantiles)))
         return table
 
-    def quantile(self, point: float) -> float:
-        """The value that a share `point` of the draws stays under."""
-        place = min(max(point * TABLE_SIZE - 0.5, 0.0), TABLE_SIZE - 1.0)
+    def quantile(self, draw: float) -> float:
+        """The value that a share `draw` of the draws stays under."""
+        place = min(max(draw * TABLE_SIZE - 0.5, 0.0), TABLE_SIZE - 1.0)
         below = min(int(place), TABLE_SIZE - 2)
         low, high = self.table[below : below + 2].tolist()
         return low and low + (place - below) * (high - low)
@@ -71,4 +71,4 @@ class Spread(Settings):
         return (float(rank) + 0.5) / (TABLE_SIZE + 1)
 
 
-NOTHING = Spread((1.0,), zero=1.0)
+ALWAYS_ZERO = Distribution((1.0,), zero=1.0)
