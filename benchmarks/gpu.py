@@ -112,9 +112,9 @@ def report_times(corpus: ots.Corpus, workers: int, hours: float) -> None:
 
     stream("default", False)
     stream("resident", True)
-    with mock.patch("onthefly_sim.data.collate.RESIDENT_NOISE_BYTES", 0):
+    with mock.patch("onthefly_sim.render.renderer.RESIDENT_NOISE_BYTES", 0):
         stream("default, as with noise too large to stay on the GPU", False)
-    with mock.patch("onthefly_sim.render.fused.kernels_for", return_value=None):
+    with mock.patch("onthefly_sim.render.backends.device.triton_kernels", return_value=None):
         mixing("resident, without Triton", TIMED, True)
     for name, changes in OPTIONS.items():
         mixing(f"resident, {name}", TIMED.replace(**changes), True)

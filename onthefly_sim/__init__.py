@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from onthefly_sim.data.dataset import SessionDataset as SessionDataset
     from onthefly_sim.data.dataset import SessionError as SessionError
     from onthefly_sim.data.loader import SessionLoader as SessionLoader
+    from onthefly_sim.effects.effect import Effect as Effect
     from onthefly_sim.export.run import export_sessions as export_sessions
     from onthefly_sim.fitting.fit import fit as fit
     from onthefly_sim.ingest.align.job import align as align
@@ -39,6 +40,7 @@ _HOMES = {
     "Corpus": "corpus.corpus",
     "Curriculum": "config.schedule",
     "DataError": "base.errors",
+    "Effect": "effects.effect",
     "Recordings": "real.recordings",
     "Scene": "turns.draft",
     "Session": "session",

@@ -15,7 +15,7 @@ class Session(SessionPlan):
 
     def load_audio(self) -> np.ndarray:
         """Mix the session now: float32 [samples], or [channels, samples] for an array."""
-        from onthefly_sim.render.mixer import mix_session
+        from onthefly_sim.render.on_cpu import mix_session
 
         return mix_session(self)["audio"]
 

@@ -25,7 +25,7 @@ from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
 from onthefly_sim.io.cache import digest
 from onthefly_sim.plan.planner import Planner
-from onthefly_sim.plan.speech import SPOKEN_WORD, Speech, up_factor
+from onthefly_sim.plan.real_crop import plan_real_crop
 from onthefly_sim.plan.targets import SessionTargets
 from onthefly_sim.session import Session
 from onthefly_sim.timeline import Timeline
@@ -107,14 +107,16 @@ class Simulator:
         return list(dict.fromkeys(buffer for bank in banks for buffer in bank.buffers))
 
     @property
-    def buffers(self) -> list[AudioBuffer]:
-        """The audio that simulated sessions play."""
-        return [*(store.buffer for store in (self.corpus.stores if self.corpus else ())), *self.noise_buffers]
+    def speech_buffers(self) -> list[AudioBuffer]:
+        """The audio that simulated speakers play."""
+        sounds = [buffer for p in self.planners.values() if p.sounds for buffer in p.sounds.buffers]
+        return [*(store.buffer for store in (self.corpus.stores if self.corpus else ())), *sounds]
 
     def fingerprints(self) -> dict[str, str]:
         """What decides the sessions, by content and not by location."""
         banks = [[bank and bank.fingerprint for bank in (p.rooms, p.noise)] for p in self.planners.values()]
-        files = [config.turns.fingerprint for config in self.configs if config.turns.fingerprint]
+        files: list[object] = [config.turns.fingerprint for config in self.configs if config.turns.fingerprint]
+        files += [planner.sounds.fingerprints for planner in self.planners.values() if planner.sounds]
         return {
             "corpus": digest([source and source.fingerprint for source in (self.corpus, self.real)]),
             "config": digest([choices(self.schedule), banks, *files]),
@@ -137,7 +139,9 @@ class Simulator:
             targets = targets.toward(SessionTargets.draw(toward, key), share, config.max_speakers)
         if self.corpus and key.low_discrepancy[Dimension.REAL] >= config.real_share:
             return Session(**vars(self.planners[config].plan(key, targets)))
-        return self._crop_real(key, targets.delivered)
+        assert self.real is not None
+        first_speaker = self.corpus.num_speakers if self.corpus else 0
+        return Session(**vars(plan_real_crop(self.real, config, key, targets.delivered, self.width, first_speaker)))
 
     def _choose(self, key: Key) -> Choice:
         if isinstance(self.schedule, Config):
@@ -150,33 +154,6 @@ class Simulator:
                 "a curriculum by step cannot count across endless epochs; set sessions_per_epoch"
             )
         return choose(self.schedule, position, key.stream("blend"))
-
-    def _crop_real(self, key: Key, seconds: float) -> Session:
-        assert self.real is not None
-        rate = self.config.sample_rate
-        crop = self.real.draw(key.stream("real"), round(seconds * rate), rate, self.width)
-        timeline = crop.timeline.rows.copy()
-        speakers, timeline[:, 0] = np.unique(timeline[:, 0], return_inverse=True)
-        offset = self.corpus.num_speakers if self.corpus else 0
-        clips = np.column_stack(
-            [crop.clips.table, np.full((len(crop.clips.table), 3), (0, 0, up_factor(rate)))]
-        )
-        speech = Speech(
-            speakers + offset, Timeline(timeline), np.empty(0, SPOKEN_WORD), clips
-        ).in_arrival_order()
-        names = tuple(self.real.speakers[speaker - offset] for speaker in speech.speakers.tolist())
-        recording = crop.recording, crop.offset
-        return Session(
-            key.index,
-            key.epoch,
-            crop.length,
-            rate,
-            names,
-            speech,
-            crop.clips,
-            recording=recording,
-            split=key.split,
-        )
 
 
 def whole_number(name: str, value: object, least: int) -> int:

@@ -96,7 +96,7 @@ def nemo_entry(session: SessionPlan, audio: str, rttm: str, uem: str, ctm: str) 
 def to_cut(session: SessionPlan) -> Any:
     from lhotse.cut.set import deserialize_cut
 
-    from onthefly_sim.render.mixer import mix_session
+    from onthefly_sim.render.on_cpu import mix_session
 
     audio = io.BytesIO()
     write_audio(audio, mix_session(session)["audio"], session.sample_rate, "float")

@@ -1,15 +1,17 @@
-"""The noise that a session draws: a background, events in front of it, and a copy for each microphone."""
+"""The noise that a session draws: a background, events and layers, with a copy for each microphone."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from onthefly_sim.acoustics.noise_set import SPREAD_SECONDS, NoiseSet
-from onthefly_sim.acoustics.noise_settings import Events, Noise
+from onthefly_sim.acoustics.noise_settings import Events, Layer, Noise
+from onthefly_sim.base.randomness import Key, pick
+from onthefly_sim.base.settings import Range
 from onthefly_sim.io.audio_buffer import BUFFER, FADE_IN, FADE_OUT, LENGTH, SOURCE, START, Clips, MappedBuffer
 from onthefly_sim.io.cache import digest
 
@@ -33,14 +35,23 @@ class NoiseDraw:
     in_room: bool = False
 
 
+@dataclass(frozen=True, eq=False)
+class LayerDraw:
+    """As in `NoiseDraw`, with final gains."""
+
+    clips: Clips
+    channel: np.ndarray
+
+
 @dataclass(frozen=True)
 class NoiseBank:
-    """The sets that `noise` names, with the weight of each as a background and as a source of events."""
+    """The sets that `noise` names, with the weight of each in the background, the events and each layer."""
 
     noise: Noise
     noise_sets: tuple[NoiseSet, ...]
     background_weights: tuple[float, ...]
     event_weights: tuple[float, ...]
+    layer_weights: tuple[tuple[float, ...], ...]
 
     @cached_property
     def buffers(self) -> tuple[MappedBuffer, ...]:
@@ -54,6 +65,7 @@ class NoiseBank:
                 [noise_set.fingerprint for noise_set in self.noise_sets],
                 self.background_weights,
                 self.event_weights,
+                *self.layer_weights,
             ]
         )
 
@@ -68,24 +80,48 @@ class NoiseBank:
         use, snr, source, *place, where = rng.random(7).tolist()
         if use >= self.noise.prob:
             return None
-        table, gain = self._background(
-            int(self._background_edges.searchsorted(source, "right")), place, length, channels
-        )
-        if self.noise.events is not None:
-            event_table, event_gain = self._events(self.noise.events, event_rng, length, channels)
-            table, gain = np.concatenate([table, event_table]), np.concatenate([gain, event_gain])
-        low, high = self.noise.snr_db
-        clips = Clips(self.buffers, table.reshape(-1, 6), (BACKGROUND_RMS * gain).repeat(channels))
-        channel = np.arange(len(clips.gain)) % channels
-        return NoiseDraw(low + snr * (high - low), clips, channel, where < self.noise.in_room)
+        parts = [self._chain(pick(self.background_weights, source), place, length, channels)]
+        if events := self.noise.events:
+            parts.append(self._scatter(events, events.per_minute, self.event_weights, event_rng, length, channels))
+        clips, channel = self._clips(parts, BACKGROUND_RMS, channels)
+        return NoiseDraw(_between(self.noise.snr_db, snr), clips, channel, where < self.noise.in_room)
 
-    def _background(
-        self, noise_set: int, draws: list[float], length: int, channels: int
+    def draw_layers(
+        self, key: Key, level: float, speakers: np.ndarray, length: int, channels: int
+    ) -> LayerDraw | None:
+        """For a session whose speech has the RMS `level`. Its `speakers` are never among the distant talk."""
+        parts = []
+        for (name, layer), weights in zip((self.noise.layers or {}).items(), self.layer_weights, strict=True):
+            rng = key.stream(f"layer {name}")
+            use, amount, source, *place = rng.random(6).tolist()
+            if use >= layer.prob:
+                continue
+            among = {n: self.noise_sets[n].without(speakers) for n, weight in enumerate(weights) if weight}
+            if any(clips is not None and not len(clips) for clips in among.values()):
+                continue
+            if layer.per_minute:
+                rate = _between(layer.per_minute, amount)
+                parts.append(self._scatter(layer, rate, weights, rng, length, channels, among))
+            else:
+                noise_set = pick(weights, source)
+                table, gain = self._chain(noise_set, place, length, channels, among[noise_set])
+                parts.append((table, gain * 10 ** (_between(layer.level_db, amount) / 20)))
+        return LayerDraw(*self._clips(parts, level, channels)) if parts else None
+
+    def _clips(
+        self, parts: list[tuple[np.ndarray, np.ndarray]], level: float, channels: int
+    ) -> tuple[Clips, np.ndarray]:
+        table, gain = map(np.concatenate, zip(*parts, strict=True))
+        clips = Clips(self.buffers, table.reshape(-1, 6), (level * gain).repeat(channels))
+        return clips, np.arange(len(clips.gain)) % channels
+
+    def _chain(
+        self, noise_set: int, draws: list[float], length: int, channels: int, among: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A table [stretches, channels, 6] and gains [stretches]."""
+        """Sound from start to end: a table [clips, channels, 6], and gains [clips] for an RMS of 1."""
         rate = self.buffers[0].sample_rate
         fade = int(self.noise.crossfade * rate)
-        sources, lengths, gain = self.noise_sets[noise_set].chain(draws, length, fade)
+        sources, lengths, gain = self.noise_sets[noise_set].chain(draws, length, fade, among)
         # Each microphone reads a frame or so ahead of the last: the same scene, with no fixed phase.
         lag = int(min(_MICROPHONE_LAG_SECONDS, SPREAD_SECONDS / channels) * rate)
         table = np.zeros((len(sources), channels, 6), np.int64)
@@ -96,21 +132,28 @@ class NoiseBank:
         table[1:, :, FADE_IN] = table[:-1, :, FADE_OUT] = fade
         return table, gain
 
-    def _events(
-        self, events: Events, rng: np.random.Generator, length: int, channels: int
+    def _scatter(
+        self,
+        events: Events | Layer,
+        per_minute: float,
+        weights: tuple[float, ...],
+        rng: np.random.Generator,
+        length: int,
+        channels: int,
+        among: dict[int, np.ndarray | None] | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As `_background`."""
+        """As `_chain`, for separate clips at random times, with their `level_db`."""
         rate = self.buffers[0].sample_rate
-        count = rng.poisson(events.per_minute / 60 * length / rate)
+        count = rng.poisson(per_minute / 60 * length / rate)
         draws = rng.random((6, count))
         which, duration, level, when = draws[:4]
-        noise_sets = self._event_edges.searchsorted(which, "right")
+        noise_sets = _edges(weights).searchsorted(which, "right")
         lengths = np.minimum(_between(events.duration, duration) * rate, length).astype(np.int64)
         sources, gain = np.empty(count, np.int64), 10 ** (_between(events.level_db, level) / 20)
         for noise_set in set(noise_sets.tolist()):
             own = noise_sets == noise_set
             sources[own], lengths[own], evening = self.noise_sets[noise_set].excerpts(
-                draws[4:, own], lengths[own]
+                draws[4:, own], lengths[own], among[noise_set] if among else None
             )
             gain[own] *= evening
         table = np.empty((count, channels, 6), np.int64)
@@ -126,22 +169,15 @@ class NoiseBank:
             table[:, 1:, SOURCE] += rng.integers(0, lag + 1, (count, channels - 1))
         return table, gain
 
-    @cached_property
-    def _background_edges(self) -> np.ndarray:
-        return _edges(self.background_weights)
-
-    @cached_property
-    def _event_edges(self) -> np.ndarray:
-        return _edges(self.event_weights)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.noise, self.noise_sets, self.background_weights, self.event_weights)
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
 
+@lru_cache(maxsize=256)
 def _edges(weights: tuple[float, ...]) -> np.ndarray:
     running = np.cumsum(weights)
     return running / running[-1]
 
 
-def _between(ends: tuple[float, float], share: np.ndarray) -> np.ndarray:
+def _between(ends: Range, share: Any) -> Any:
     return ends[0] + share * (ends[1] - ends[0])

@@ -1,4 +1,4 @@
-"""One source of noise on a cached buffer, and the stretches of it that fill a session."""
+"""One source of noise in a cached buffer, and the spans of it that fill a session."""
 
 from __future__ import annotations
 
@@ -15,25 +15,25 @@ from onthefly_sim.acoustics.noise_settings import MAX_CROSSFADE
 from onthefly_sim.io.audio_buffer import FULL_SCALE, PADDING, MappedBuffer
 from onthefly_sim.io.ragged import SAMPLES, RaggedArray, write_items
 
-MIN_PIECE_SECONDS = 2 * MAX_CROSSFADE
+MIN_CLIP_SECONDS = 2 * MAX_CROSSFADE
 """A shorter recording is looped to this length, which leaves room for a crossfade at each end."""
 SPREAD_SECONDS = 0.5
-"""Each piece runs on by this much, so that further microphones can read ahead of the first."""
+"""Each clip runs on by this much, so that further microphones can read ahead of the first."""
 _LOOP_FADE_SECONDS = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
-    """A recording as it lies on buffer: int16 `samples`, of which the first `natural` are not looped."""
+class NoiseClip:
+    """A recording as it lies in the buffer: int16 `samples`, of which the first `natural` are not looped."""
 
     samples: np.ndarray
     natural: int
     rms: float
 
     @classmethod
-    def from_audio(cls, audio: np.ndarray, sample_rate: int) -> Piece:
+    def from_audio(cls, audio: np.ndarray, sample_rate: int) -> NoiseClip:
         """`audio` is float32 [samples], not silent. It is brought to full scale, to keep its resolution."""
-        length = max(len(audio), math.ceil(MIN_PIECE_SECONDS * sample_rate) + 1)
+        length = max(len(audio), math.ceil(MIN_CLIP_SECONDS * sample_rate) + 1)
         fade = min(round(_LOOP_FADE_SECONDS * sample_rate), len(audio) // 2)
         looped = _loop(audio, length + _spread(sample_rate), fade)
         looped *= (FULL_SCALE - 1) / np.abs(looped).max()
@@ -56,17 +56,17 @@ def _spread(sample_rate: int) -> int:
     return int(SPREAD_SECONDS * sample_rate)
 
 
-def write_pieces(folder: Path, pieces: Iterable[Piece], sample_rate: int) -> dict[str, Any]:
+def write_clips(folder: Path, clips: Iterable[NoiseClip], sample_rate: int) -> dict[str, Any]:
     """Write the buffer, and return its index, which still lacks the `fingerprint`."""
-    guard = np.zeros(PADDING, np.int16)
+    padding = np.zeros(PADDING, np.int16)
     index: dict[str, Any] = {"sample_rate": sample_rate, "natural": [], "rms": []}
 
     def items() -> Iterator[np.ndarray]:
-        yield guard
-        for piece in pieces:
-            index["natural"].append(piece.natural)
-            index["rms"].append(piece.rms)
-            yield from (piece.samples, guard)
+        yield padding
+        for clip in clips:
+            index["natural"].append(clip.natural)
+            index["rms"].append(clip.rms)
+            yield from (clip.samples, padding)
 
     write_items(folder, items(), "<i2")
     return index
@@ -74,7 +74,7 @@ def write_pieces(folder: Path, pieces: Iterable[Piece], sample_rate: int) -> dic
 
 @dataclass(frozen=True)
 class NoiseSet:
-    """Pieces of noise in a cached folder. With `loops`, a session stays on the piece that it starts on."""
+    """Clips of noise in a cached folder. With `loops`, a session stays on the clip that it starts on."""
 
     folder: Path
     loops: bool = False
@@ -107,19 +107,25 @@ class NoiseSet:
     def _shortest(self) -> int:
         return int(self._lengths.min())
 
-    def chain(self, draws: list[float], length: int, fade: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Stretches that fill `length` samples when neighbours overlap by `fade`, from three uniform `draws`.
+    def without(self, speakers: np.ndarray) -> np.ndarray | None:
+        """The clips in which none of these speakers of the corpus talks. None for a set without talk."""
+        talkers = self._arrays.index.get("speaker")
+        return None if talkers is None else np.flatnonzero((talkers != speakers[:, None]).all(axis=0))
 
-        Returns their first samples on the buffer, their lengths, and gains that give each an RMS of 1.
-        No piece comes back before all the others have played.
+    def chain(self, draws: list[float], length: int, fade: int, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Spans that fill `length` samples when neighbours overlap by `fade`, from three uniform `draws`.
+
+        Returns their first samples in the buffer, their lengths, and gains that give each an RMS of 1.
+        No clip comes back before all the others have played. `among` names the clips that may play.
         """
-        count = len(self._starts)
-        first = int(self._running_length.searchsorted(draws[0] * self._running_length[-1], side="right"))
+        running = self._running_length if among is None else self._lengths[among].cumsum()
+        count, first = len(running), int(running.searchsorted(draws[0] * running[-1], side="right"))
         stride = 0 if self.loops else 1 + int(draws[1] * (count - 1))
         while stride and math.gcd(stride, count) > 1:
             stride += 1
-        pieces = (first + stride * np.arange(length // (self._shortest - fade) + 2)) % count
-        sources, lengths = self._starts[pieces], self._lengths[pieces]
+        clips = (first + stride * np.arange(length // (self._shortest - fade) + 2)) % count
+        clips = clips if among is None else among[clips]
+        sources, lengths = self._starts[clips], self._lengths[clips]
         available = int(lengths[0])
         # A recording that can fill the session alone does so, without a join.
         skipped = int(draws[2] * (available - (length if available >= length else fade) + 1))
@@ -128,15 +134,16 @@ class NoiseSet:
         ends = (lengths - fade).cumsum() + fade
         used = int(ends.searchsorted(length)) + 1
         lengths[used - 1] -= ends[used - 1] - length
-        return sources[:used], lengths[:used], 1 / self._arrays.index["rms"][pieces[:used]]
+        return sources[:used], lengths[:used], 1 / self._arrays.index["rms"][clips[:used]]
 
-    def excerpts(self, draws: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `chain`, for separate stretches of at most `lengths`, from uniform `draws` [2, stretches]."""
-        pieces = (draws[0] * len(self._starts)).astype(np.int64)
-        natural = self._arrays.index["natural"][pieces]
+    def excerpts(self, draws: np.ndarray, lengths: np.ndarray, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `chain`, for separate spans of at most `lengths`, from uniform `draws` [2, spans]."""
+        clips = (draws[0] * len(self._starts if among is None else among)).astype(np.int64)
+        clips = clips if among is None else among[clips]
+        natural = self._arrays.index["natural"][clips]
         lengths = np.minimum(lengths, natural)
-        sources = self._starts[pieces] + (draws[1] * (natural - lengths + 1)).astype(np.int64)
-        return sources, lengths, 1 / self._arrays.index["rms"][pieces]
+        sources = self._starts[clips] + (draws[1] * (natural - lengths + 1)).astype(np.int64)
+        return sources, lengths, 1 / self._arrays.index["rms"][clips]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.folder, self.loops)

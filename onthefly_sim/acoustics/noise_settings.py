@@ -8,7 +8,12 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Range, Settings, convert
 
 GENERATED = "generated"
-"""Stands for generated noise among the sources."""
+GENERATORS = {GENERATED: "stationary"} | {
+    f"{GENERATED}:{name}": name for name in ("events", "changing", "music", "breaths")
+}
+"""The sources that need no files, with their modules in `acoustics.generated`."""
+CORPUS = "corpus"
+"""The source that stands for the dataset's own corpus."""
 
 MAX_CROSSFADE = 0.5
 
@@ -20,10 +25,10 @@ def parse_sources(value: Any) -> Sources:
     if value is None:
         return None
     if not isinstance(value, Mapping | list | tuple):
-        return _parse_path(value)
+        return parse_source(value)
     weights: dict[str, float] = {}
     for path, weight in value.items() if isinstance(value, Mapping) else [(path, 1) for path in value]:
-        path, weight = _parse_path(path), convert(weight, float)
+        path, weight = parse_source(path), convert(weight, float)
         if weight < 0:
             raise ConfigError(f"the weight of {path} is {weight:g}; use 0 or more")
         weights[path] = weights.get(path, 0.0) + weight
@@ -32,10 +37,12 @@ def parse_sources(value: Any) -> Sources:
     return weights
 
 
-def _parse_path(value: Any) -> str:
+def parse_source(value: Any) -> str:
     path: str = GENERATED if value is None else convert(value, str)
     if not path.strip():
         raise ConfigError(f"a path is empty; name a folder or manifest, or use {GENERATED!r}")
+    if path.startswith(f"{GENERATED}:") and path not in GENERATORS:
+        raise ConfigError(f"{path!r} is unknown; the generated sources are {', '.join(GENERATORS)}")
     return path
 
 
@@ -69,6 +76,31 @@ class Events(Settings):
 
 
 @dataclass(frozen=True)
+class Layer(Settings):
+    """More sound on top of the noise, with a level of its own.
+
+    Attributes:
+        source: As `Noise.source`, or "corpus" for other speakers far away. None: the background's sources.
+        prob: Its share of the sessions with noise.
+        level_db: Against the session's speech level; drawn for each clip of a layer with `per_minute`.
+        per_minute: The mean rate of separate clips, drawn for each session. None: it plays throughout.
+        duration: Seconds of each separate clip. A shorter recording plays whole.
+    """
+
+    source: Sources = field(default=None, metadata={"parse": parse_sources, "path": True})
+    prob: float = 1.0
+    level_db: Range = (-30.0, -15.0)
+    per_minute: Range | None = None
+    duration: Range = (0.3, 3.0)
+
+    def check(self) -> None:
+        self.require("prob", 0, 1)
+        self.require("level_db", -120, 40)
+        self.require("per_minute", 0, 600)
+        self.require("duration", 0.01, 120)
+
+
+@dataclass(frozen=True)
 class Noise(Settings):
     """A background through the whole session, and optional events.
 
@@ -80,6 +112,7 @@ class Noise(Settings):
         in_room: The chance that the noise comes from one place in the session's room, if it has one.
         crossfade: Seconds over which one recording gives way to the next.
         events: None for no events.
+        layers: By any name. They do not count towards `snr_db`.
     """
 
     prob: float = 0.5
@@ -88,6 +121,7 @@ class Noise(Settings):
     in_room: float = 0.0
     crossfade: float = 0.25
     events: Events | None = None
+    layers: dict[str, Layer] | None = None
 
     def check(self) -> None:
         self.require("prob", 0, 1)

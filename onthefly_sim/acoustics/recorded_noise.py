@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from onthefly_sim.acoustics.noise_set import Piece, write_pieces
+from onthefly_sim.acoustics.noise_set import NoiseClip, write_clips
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.base.threads import map_on_threads
 from onthefly_sim.io.audio import decode_audio
@@ -16,36 +16,36 @@ from onthefly_sim.io.audio_sources import AudioSource, Excerpt, report_left_out
 from onthefly_sim.io.cache import digest
 from onthefly_sim.io.ragged import write_index
 
-_LONGEST_PIECE_SECONDS = 120
+_LONGEST_CLIP_SECONDS = 120
 _SILENCE_SECONDS = 0.005
 _JOIN_FADE_SECONDS = 0.002
 
 
 def build_recorded(folder: Path, source: AudioSource, sample_rate: int) -> None:
-    """Fill `folder` with the pieces of every recording in `source`."""
+    """Fill `folder` with the clips of every recording in `source`."""
     recordings = source.excerpts()
-    parts = [part for recording in recordings for part in recording.split(_LONGEST_PIECE_SECONDS)]
+    parts = [part for recording in recordings for part in recording.split(_LONGEST_CLIP_SECONDS)]
     checksums, heard = [], set()
 
-    def pieces() -> Iterator[Piece]:
+    def clips() -> Iterator[NoiseClip]:
         decoded = map_on_threads(
             lambda part: _decode(part, sample_rate), parts, f"Decoding {source.path.name}"
         )
-        for part, (piece, checksum) in zip(parts, decoded, strict=True):
-            if piece is not None:
+        for part, (clip, checksum) in zip(parts, decoded, strict=True):
+            if clip is not None:
                 checksums.append(checksum)
                 heard.add(part.id)
-                yield piece
+                yield clip
 
-    index = write_pieces(folder, pieces(), sample_rate)
+    index = write_clips(folder, clips(), sample_rate)
     if not heard:
         raise DataError(f"every recording in {source.path} is silent; give noise that can be heard")
     report_left_out([recording.id for recording in recordings if recording.id not in heard], "silent")
     write_index(folder, fingerprint=digest([sample_rate, checksums]), **index)
 
 
-def _decode(part: Excerpt, sample_rate: int) -> tuple[Piece | None, str]:
-    """The piece, None if silent, and a checksum from before resampling, whose last bits vary by machine."""
+def _decode(part: Excerpt, sample_rate: int) -> tuple[NoiseClip | None, str]:
+    """The clip, None if silent, and a checksum from before resampling, whose last bits vary by machine."""
     channels, rate = decode_audio(part)
     if not channels.size:
         return None, ""
@@ -55,11 +55,11 @@ def _decode(part: Excerpt, sample_rate: int) -> tuple[Piece | None, str]:
     audio = without_silence(audio, rate)
     if rate != sample_rate and len(audio):
         audio = soxr.resample(audio, rate, sample_rate)
-    return Piece.from_audio(audio, sample_rate) if len(audio) > 1 and np.ptp(audio) else None, checksum
+    return NoiseClip.from_audio(audio, sample_rate) if len(audio) > 1 and np.ptp(audio) else None, checksum
 
 
 def without_silence(audio: np.ndarray, sample_rate: int) -> np.ndarray:
-    """The stretches of `audio` that move, each without its DC, joined with short fades. May be empty."""
+    """The spans of `audio` that move, each without its DC, joined with short fades. May be empty."""
     if not np.ptp(audio):
         return audio[:0]
     audio = audio / np.ptp(audio)

@@ -9,6 +9,12 @@ TRIM_DB = -50.0
 _FADE_SECONDS = 0.002
 
 
+def speech_spectrum(hertz: np.ndarray) -> np.ndarray:
+    """Roughly the share of speech power at each: flat from 100 to 500 Hz, then down 7.5 dB an octave."""
+    power = hertz**6 / (hertz**6 + 100.0**6) / (1 + (hertz / 500) ** 2.5)
+    return power / power.sum()
+
+
 def speech_gain(responses: np.ndarray, sample_rate: int) -> np.ndarray:
     """The RMS gain [..., 1, 1] that `responses` [..., channels, taps] give speech, over all channels.
 
@@ -17,10 +23,8 @@ def speech_gain(responses: np.ndarray, sample_rate: int) -> np.ndarray:
     from scipy import fft
 
     size = fft.next_fast_len(max(responses.shape[-1], sample_rate // 16), real=True)
-    hertz = fft.rfftfreq(size, 1 / sample_rate)
-    # Roughly the long-term spectrum of speech: flat from 100 to 500 Hz, then down 7.5 dB an octave.
-    weight = hertz**6 / (hertz**6 + 100.0**6) / (1 + (hertz / 500) ** 2.5)
-    power = (np.abs(fft.rfft(responses, size)) ** 2 * (weight / weight.sum())).sum(axis=-1, keepdims=True)
+    weight = speech_spectrum(fft.rfftfreq(size, 1 / sample_rate))
+    power = (np.abs(fft.rfft(responses, size)) ** 2 * weight).sum(axis=-1, keepdims=True)
     return np.sqrt(power.mean(axis=-2, keepdims=True))
 
 

@@ -1,4 +1,4 @@
-"""What a transmission channel does to a session: a band limit and a codec."""
+"""The `channel` section of a config: two effects, a band limit and a codec, that come together."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,8 +8,8 @@ import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Range, Settings
+from onthefly_sim.effects.band_limit import NARROWEST_HZ, BandLimit
 
-FILTER_HALF_SECONDS = 0.012
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Channel(Settings):
     def check(self) -> None:
         self.require("prob", 0, 1)
         self.require("band_hz", 0)
-        if self.band_hz and self.band_hz[1] - self.band_hz[0] < 300:
+        if self.band_hz and self.band_hz[1] - self.band_hz[0] < NARROWEST_HZ:
             raise ConfigError(
                 f"band_hz: {list(self.band_hz)} is too narrow; give [low, high], 300 Hz or more apart"
             )
@@ -35,8 +35,6 @@ class Channel(Settings):
 
 @lru_cache(maxsize=64)
 def _band_pass(low: float, high: float, sample_rate: int) -> np.ndarray:
-    half = round(FILTER_HALF_SECONDS * sample_rate)
-    time = np.arange(-half, half + 1)
-    below, above = min(2 * low / sample_rate, 1.0), min(2 * high / sample_rate, 1.0)
-    ideal = above * np.sinc(above * time) - below * np.sinc(below * time)
-    return (ideal * np.kaiser(len(time), 7.0)).astype(np.float32)
+    import torch
+
+    return BandLimit().taps(torch.tensor([[low, high]], dtype=torch.float32, device="cpu"), sample_rate)[0].numpy()

@@ -13,6 +13,8 @@ from onthefly_sim.acoustics.reverb import Reverb
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Range, Settings, convert
 from onthefly_sim.config.channel import Channel
+from onthefly_sim.config.effects import Effects
+from onthefly_sim.config.sounds import Sound
 from onthefly_sim.config.files import MOST_NESTING, base_path, preset_path, read_yaml, write_yaml
 from onthefly_sim.config.levels import Levels
 from onthefly_sim.config.merge import merged
@@ -70,6 +72,8 @@ class Config(Settings):
     noise_floor_db: Range | None = (-75.0, -55.0)
     room_tone: bool = True
     channel: tuple[Channel, ...] | None = None
+    sounds: dict[str, Sound] | None = None
+    effects: Effects = field(default=Effects(), metadata={"parse": lambda value: convert(value or {}, Effects)})
     real_share: float = 0.0
     targets: Targets = field(default=Targets())
     stems: bool = False

@@ -13,7 +13,6 @@ from onthefly_sim.data.bundle import Bundle
 from onthefly_sim.data.layouts import DICTS, TUPLES
 from onthefly_sim.labels.targets import Targets
 from onthefly_sim.labels.transcript import Transcript
-from onthefly_sim.render.device_cache import DeviceCache
 from onthefly_sim.render.mixer import mix
 
 
@@ -58,10 +57,9 @@ class Batch:
         settings: Targets,
         transcripts: list[Transcript] | None = None,
         packed: Bundle | None = None,
-        device_cache: DeviceCache | None = None,
     ) -> None:
         """Made by `SessionDataset.collate`. `sound` is the mixed signals, or the sources of `packed`."""
-        self._labels, self._sound, self._packed, self._device_cache = labels, sound, packed, device_cache
+        self._labels, self._sound, self._packed = labels, sound, packed
         self.epoch, self.sample_rate = epoch, sample_rate
         self.settings, self.transcripts = settings, transcripts
 
@@ -132,11 +130,10 @@ class Batch:
 
     def _signals(self) -> dict[str, torch.Tensor]:
         if self._packed:
-            sources = self._sound
-            if self._device_cache and self._device_cache.offsets:
-                samples = self._device_cache.samples(self._packed.buffer.device)
-                sources = {"speech": samples, "noise": samples} | sources
-            self._sound, self._packed = mix(self._packed.open(), sources), None
+            self._sound, self._packed = (
+                mix(self._packed.open(), self._sound, self._packed.buffer.device),
+                None,
+            )
         return self._sound
 
     def __len__(self) -> int:

@@ -11,15 +11,11 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.data.batch import Batch
 from onthefly_sim.data.bundle import Bundle
 from onthefly_sim.data.layouts import format_labels
-from onthefly_sim.render.device_cache import DeviceCache
-from onthefly_sim.render.mixer import mix_on_cpu
-from onthefly_sim.render.pack import Outputs, pack
+from onthefly_sim.render.outputs import Outputs
+from onthefly_sim.render.renderer import Renderer
 from onthefly_sim.session import Session
 from onthefly_sim.simulator import Simulator
 from onthefly_sim.timeline import Timeline
-
-# Noise is half of what a batch sends. This much, generated noise included, takes less room than mixing does.
-RESIDENT_NOISE_BYTES = 2**28
 
 
 class Collator:
@@ -31,25 +27,19 @@ class Collator:
         self.outputs = Outputs(simulator.channels, simulator.width, config.stems, config.anechoic)
         if resident and simulator.real is not None:
             raise ConfigError("resident: real recordings are read from their files; turn resident off")
-        noise = simulator.noise_buffers
-        is_small = sum(buffer.samples.nbytes for buffer in noise) <= RESIDENT_NOISE_BYTES
-        self.device_cache = DeviceCache(simulator.buffers if resident else noise if is_small else ())
+        self.renderer = Renderer(
+            simulator.configs, self.outputs, simulator.speech_buffers, simulator.noise_buffers, resident
+        )
 
     def __call__(self, sessions: Sequence[Session], for_gpu: bool) -> Batch:
         labels, first = self._labels(sessions), sessions[0]
         has_text = self.targets.transcripts or self.targets.format == "dicow"
         transcripts = [session.transcript for session in sessions] if has_text else None
         about = first.epoch, first.sample_rate, self.targets, transcripts
-        if not for_gpu:
-            return Batch(labels, mix_on_cpu(sessions, self.outputs), *about)
-        packed, sources = pack(
-            sessions,
-            self.outputs,
-            max(session.length for session in sessions),
-            True,
-            self.device_cache.offsets,
-        )
-        return Batch(labels, sources, *about, Bundle.of(packed), self.device_cache)
+        if not for_gpu or self.renderer.needs_host:
+            return Batch(labels, self.renderer.mix(sessions), *about)
+        packed, sources = self.renderer.pack(sessions)
+        return Batch(labels, sources, *about, Bundle.of(packed))
 
     def _labels(self, sessions: Sequence[Session]) -> dict[str, torch.Tensor]:
         timelines, lengths = (

@@ -16,7 +16,7 @@ from onthefly_sim.export.folder import CUTS, MANIFESTS, NEMO, RECORDINGS, SESSIO
 from onthefly_sim.io.audio_writer import SUFFIXES, AudioFormat, fits_16_bits, write_audio
 from onthefly_sim.labels.transcript import Transcript
 from onthefly_sim.plan.session import session_id
-from onthefly_sim.render.mixer import mix_session
+from onthefly_sim.render.on_cpu import mix_session
 from onthefly_sim.session import Session
 from onthefly_sim.simulator import Simulator
 

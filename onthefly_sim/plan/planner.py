@@ -7,16 +7,18 @@ import numpy as np
 from onthefly_sim.acoustics.noise import open_noise
 from onthefly_sim.acoustics.reverb import open_rooms
 from onthefly_sim.base.errors import ConfigError
-from onthefly_sim.base.randomness import Key, pick
+from onthefly_sim.base.randomness import Key
 from onthefly_sim.config.config import Config
 from onthefly_sim.corpus.corpus import Corpus
-from onthefly_sim.io.audio_buffer import BUFFER, LENGTH, Clips
+from onthefly_sim.io.audio_buffer import BUFFER, Clips
 from onthefly_sim.plan.conversation import converse, set_scene
-from onthefly_sim.plan.noise_floor import draw_floor, room_tone
+from onthefly_sim.plan.noise_floor import draw_noise_floor
+from onthefly_sim.plan.corpus_sample import CorpusSample
+from onthefly_sim.plan.effects import draw_effects
+from onthefly_sim.plan.sounds import SoundBank
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.plan.speech import CLIP_TURN, CLIP_UTTERANCE, Speech
 from onthefly_sim.plan.targets import SessionTargets
-from onthefly_sim.store.layout import BACKGROUND_EDGES_HZ
 
 
 class Planner:
@@ -32,7 +34,10 @@ class Planner:
         self.rooms = (
             open_rooms(config.reverb, config.sample_rate, config.max_speakers) if config.reverb else None
         )
-        self.noise = open_noise(config.noise, config.sample_rate) if config.noise else None
+        sample, rate = CorpusSample(corpus), config.sample_rate
+        self.noise = open_noise(config.noise, rate, lambda: sample.distant_talk(rate)) if config.noise else None
+        self.sounds = SoundBank(config.sounds, corpus, rate) if config.sounds else None
+        self.room_tones = sample.room_tones() if config.room_tone and config.noise_floor_db else None
         self.channels = self.rooms.channels if self.rooms else 1
 
     def plan(self, key: Key, targets: SessionTargets) -> SessionPlan:
@@ -43,20 +48,20 @@ class Planner:
             length = scene.samples(targets.crop)
             speech = speech.crop(int(key.stream("crop").integers(scene.length - length + 1)), length, rate)
         speech = speech.in_arrival_order()
-        columns = speech.timeline.speaker
-        level, gain, tone = self._set_levels(speech, key)
-        room = noise = floor = channel = None
+        level, source_levels, gain = self._set_levels(speech, key)
+        sounds = room = noise = layers = floor = None
+        if self.sounds:
+            speech, stays, sounds = self.sounds.draw(key, speech, gain * source_levels, length)
+            gain = gain[stays]
         if self.rooms:
-            room = self.rooms.draw(key.stream("room"), columns)
+            room = self.rooms.draw(key.stream("room"), speech.timeline.speaker)
         if self.noise:
             noise = self.noise.draw(key.stream("noise"), key.stream("events"), length, self.channels)
+            layers = noise and self.noise.draw_layers(key, level, speech.speakers, length, self.channels)
         if config.noise_floor_db:
-            floor = draw_floor(key.stream("noise floor"), config.noise_floor_db, tone, length, self.channels)
-        if config.channel:
-            shares = [channel.prob for channel in config.channel]
-            channel = [*config.channel, None][
-                pick([*shares, 1 - sum(shares)], key.stream("channel").random())
-            ]
+            rng, speech_level = key.stream("noise floor"), level if config.levels else None
+            floor = draw_noise_floor(rng, config.noise_floor_db, self.room_tones, speech_level, length, self.channels)
+        channel, effects = draw_effects(config, key, len(speech.speakers))
         names, stores = self.corpus.speakers, self.corpus.stores
         return SessionPlan(
             index=key.index,
@@ -75,27 +80,21 @@ class Planner:
             level=level,
             room=room,
             noise=noise,
-            floor=floor,
+            noise_layers=layers,
+            noise_floor=floor,
+            sounds=sounds,
             channel=channel,
+            effects=effects,
         )
 
-    def _set_levels(self, speech: Speech, key: Key) -> tuple[float, np.ndarray, np.ndarray | None]:
-        """The session's RMS, each clip's gain, and the room tone that the clips bring with them."""
-        config, clips = self.config, speech.clips
-        source_level = np.empty(len(clips))
-        background = np.empty((len(clips), len(BACKGROUND_EDGES_HZ) - 1))
-        for number, store in enumerate(self.corpus.stores):
-            rows = np.flatnonzero(clips[:, BUFFER] == number)
-            utterances = clips[rows, CLIP_UTTERANCE]
-            source_level[rows], background[rows] = store.level[utterances], store.background[utterances]
-        if config.levels:
-            level, turn_level = config.levels.draw(
-                key.stream("levels"), speech.timeline.speaker, len(speech.speakers)
-            )
-            gain = turn_level[clips[:, CLIP_TURN]] / source_level
-        else:
-            level, gain = float(source_level.mean()) if len(clips) else 0.05, np.ones(len(clips))
-        if not (config.room_tone and config.noise_floor_db and len(clips)):
-            return level, gain, None
-        columns = speech.timeline.speaker[clips[:, CLIP_TURN]]
-        return level, gain, room_tone(background * (gain**2)[:, None], columns, clips[:, LENGTH], level)
+    def _set_levels(self, speech: Speech, key: Key) -> tuple[float, np.ndarray, np.ndarray]:
+        """The session's RMS, and each clip's RMS in its store and gain."""
+        levels, clips, stores = self.config.levels, speech.clips, self.corpus.stores
+        source_levels = np.empty(len(clips))
+        for number, store in enumerate(stores):
+            rows = clips[:, BUFFER] == number if len(stores) > 1 else slice(None)
+            source_levels[rows] = store.level[clips[rows, CLIP_UTTERANCE]]
+        if not levels:
+            return float(source_levels.mean()) if len(clips) else 0.05, source_levels, np.ones(len(clips))
+        level, turn_levels = levels.draw(key.stream("levels"), speech.timeline.speaker, len(speech.speakers))
+        return level, source_levels, turn_levels[clips[:, CLIP_TURN]] / source_levels

@@ -12,12 +12,14 @@ from onthefly_sim.base.randomness import Split
 from onthefly_sim.config.channel import Channel
 from onthefly_sim.io.audio_buffer import Clips
 from onthefly_sim.labels.transcript import Transcript, Utterance, Word
-from onthefly_sim.plan.noise_floor import Floor
+from onthefly_sim.plan.noise_floor import NoiseFloor
+from onthefly_sim.plan.effects import DrawnEffects
 from onthefly_sim.plan.speech import CLIP_TURN, Speech
 from onthefly_sim.timeline import Segment, Timeline
 
 if TYPE_CHECKING:
-    from onthefly_sim.acoustics.noise import NoiseDraw
+    from onthefly_sim.acoustics.noise_bank import LayerDraw, NoiseDraw
+    from onthefly_sim.plan.sounds import SoundDraw
     from onthefly_sim.acoustics.reverb import Room
     from onthefly_sim.store.store import Store
 
@@ -33,6 +35,7 @@ class SessionPlan:
         target_overlap: Likewise; 0 for a single speaker.
         bridge, label_padding: Seconds, as drawn for this session; None for a real recording.
         level: RMS of the session's speech before per-speaker offsets, with full scale at 1.
+        enrollment: A session of its own, in which each speaker's stem is their enrollment.
         recording: For a crop of a real recording, its id and the crop's offset in seconds.
     """
 
@@ -51,7 +54,11 @@ class SessionPlan:
     level: float = field(default=1.0, repr=False)
     room: Room | None = field(default=None, repr=False)
     noise: NoiseDraw | None = field(default=None, repr=False)
-    floor: Floor | None = field(default=None, repr=False)
+    noise_layers: LayerDraw | None = field(default=None, repr=False)
+    noise_floor: NoiseFloor | None = field(default=None, repr=False)
+    sounds: SoundDraw | None = field(default=None, repr=False)
+    effects: DrawnEffects = field(default=DrawnEffects(), repr=False)
+    enrollment: SessionPlan | None = field(default=None, repr=False)
     channel: Channel | None = field(default=None, repr=False)
     recording: tuple[str, float] | None = None
     split: Split = "train"
@@ -80,6 +87,10 @@ class SessionPlan:
     def word_timeline(self) -> Timeline:
         """As `timeline`, but only where words sound. A real recording has only its own labels."""
         return self.timeline if self.recording else self.speech.word_timeline
+
+    def sound_timeline(self, name: str) -> Timeline:
+        """As `timeline`, for the entry `name` of the config's `sounds`."""
+        return (self.sounds.timelines if self.sounds else {}).get(name, self.timeline[:0])
 
     @property
     def segments(self) -> list[Segment]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from onthefly_sim.plan.session import SessionPlan
-from onthefly_sim.render.mixer import mix_session
+from onthefly_sim.render.on_cpu import mix_session
 
 MARK = "onthefly-sim preview"
 """Stands near the start of every preview, which is how a later one knows that it may replace it."""

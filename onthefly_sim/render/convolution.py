@@ -1,4 +1,4 @@
-"""Convolution of sparse tracks: FFTs only where a track sounds, summed per bus before the inverse."""
+"""Overlap-add FFT convolution that skips silent blocks, and sums each output row before the inverse FFT."""
 
 from __future__ import annotations
 
@@ -8,175 +8,162 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.nn.functional import embedding_bag
 
 from onthefly_sim.base.kernels import kernel
-from onthefly_sim.render import fourier, fused
-from onthefly_sim.render.memory import bucket, empty
-from onthefly_sim.render.placement import DST, HEAD, LEN, SRC, TAIL, Placement, placement, stretches
+from onthefly_sim.render import fourier
+from onthefly_sim.render.backends.backend import Backend
+from onthefly_sim.render.spans import DST, HEAD, LEN, SRC, TAIL, Operation
 
-# On the CPU this many samples are transformed at a time, so that the work stays in the cache.
-TILE_SAMPLES = 2**19
 # Shorter FFTs are mostly padding, and longer ones mostly silence.
 LEAST_SIZE_PER_TAP = 2.4
 
 
 class Track(NamedTuple):
-    """Sound that passes through one response into one bus.
+    """Sound that passes through one RIR into one output row.
 
     Attributes:
-        response: float32 [channels, taps].
-        lead: The tap that counts as no delay.
-        bus: Where the bus's first channel begins in the flat output; the others follow a row apart.
-        length: Samples after which the bus is silent.
+        rir: float32 [channels, taps].
+        delay: The tap of the direct path, which counts as no delay.
+        start: Where the row's first channel begins in the flat output.
+        length: Samples after which the row is silent.
     """
 
-    response: np.ndarray
-    lead: int
-    bus: int
+    rir: np.ndarray
+    delay: int
+    start: int
     length: int
 
 
 @dataclass(frozen=True)
 class Tile:
-    """Input blocks, each with its track, summed in bags that start at `bags`, then overlap-added."""
+    """Input blocks, each with its track, summed in groups that start at `groups`, then overlap-added."""
 
-    into_blocks: Placement
+    into_blocks: Operation
     tracks: torch.Tensor
-    bags: torch.Tensor
-    overlap_add: Placement
+    groups: torch.Tensor
+    overlap_add: Operation
 
 
 @dataclass(frozen=True)
 class Convolution:
-    """`responses` is float32 [tracks, channels, taps], and `size` the samples of one FFT."""
+    """`rirs` is float32 [tracks, channels, taps], and `size` the samples of one FFT."""
 
-    responses: torch.Tensor
+    rirs: torch.Tensor
     size: int
     tiles: list[Tile]
-    portable: bool
+    backend: Backend
 
     def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
-        """As `Placement.add`, through the responses."""
-        filters = fourier.forward(self.responses, self.size)
+        filters = fourier.forward(self.rirs, self.size)
         for tile in self.tiles:
             spectra = fourier.forward(tile.into_blocks.add(source).view(-1, self.size), self.size)
-            sums = (_filter_and_sum if self.portable else _filter_and_sum_on_cpu)(spectra, filters, tile)
-            # The responses carry the 1 / size.
+            sums = self.backend.filter_and_sum(spectra, filters, tile.tracks, tile.groups)
             onto = tile.overlap_add.add(fourier.inverse(sums, self.size).reshape(-1), onto)
         assert onto is not None
         return onto
 
 
-def plan_convolution(
+def pack_convolution(
     table: np.ndarray,
     gain: np.ndarray,
     track_of: np.ndarray,
     tracks: Sequence[Track],
-    row: int,
+    samples: int,
     out_size: int,
-    portable: bool,
+    backend: Backend,
 ) -> Convolution:
-    """Plan stretches whose DST is their time in the session, each on the track `track_of` says.
+    """For spans whose DST is their time in the session, each on the track that `track_of` says.
 
-    `row` is the samples from one channel to the next in the flat output of `out_size` samples.
+    `samples` lie between one channel and the next in the flat output of `out_size` samples.
     """
-    channels = len(tracks[0].response)
-    taps = max(track.response.shape[1] for track in tracks)
+    channels = len(tracks[0].rir)
+    taps = max(track.rir.shape[1] for track in tracks)
     size = max(4096, 1 << int(LEAST_SIZE_PER_TAP * taps).bit_length())
-    hop = size - taps + 1
-    responses = np.zeros((bucket(len(tracks)) if portable else len(tracks), channels, taps), np.float32)
+    rirs = np.zeros((backend.round_up(len(tracks)), channels, taps), np.float32)
     for number, track in enumerate(tracks):
-        responses[number, :, : track.response.shape[1]] = track.response / np.float32(size)
-    leads, buses, lengths = np.array([track[1:] for track in tracks]).T
-
-    parts, clip, block = _split_into_blocks(table, hop)
-    _, bus_number = np.unique(buses, return_inverse=True)
-    bag_key = bus_number[track_of[clip]] * (row // hop + 1) + block
-    keys, example, input_block = np.unique(
-        bag_key * len(tracks) + track_of[clip], return_index=True, return_inverse=True
+        rirs[number, :, : track.rir.shape[1]] = track.rir
+    places = np.array([track[1:] for track in tracks])
+    parts, span, block, block_track, groups, outputs = _blocks(
+        table, track_of, places, size - taps + 1, size, channels, samples
     )
-    block_track = keys % len(tracks)
-    bags = np.flatnonzero(np.diff(keys // len(tracks), prepend=-1, append=-1))
-    order = np.argsort(input_block, kind="stable")
-    parts, gain, input_block = parts[order], gain[clip[order]], input_block[order]
-    parts[:, DST] += input_block * size
+    gain, count = gain[span], len(groups) - 1
 
-    bag_track = block_track[bags[:-1]]
-    begins = block[example[bags[:-1]]] * hop - leads[bag_track]
-    starts, stops = np.maximum(begins, 0), np.minimum(begins + size, lengths[bag_track])
-    outputs = stretches(
-        np.repeat(starts - begins, channels) + np.arange(len(begins) * channels) * size,
-        ((buses[bag_track] + starts)[:, None] + np.arange(channels) * row).ravel(),
-        np.repeat(stops - starts, channels),
-    )
-
+    # Equal tiles, with no small last one.
+    step = -(-count // max(1, round(count / max(4, backend.tile_samples // (size * channels)))))
     tiles = []
-    step = len(begins) if portable else max(4, TILE_SAMPLES // (size * channels))
-    step = -(-len(begins) // max(1, round(len(begins) / step)))  # Equal tiles, with no small last one.
-    for first in range(0, len(begins), step):
-        stop = min(first + step, len(begins))
-        low, high = np.searchsorted(input_block, bags[[first, stop]])
-        tile_parts, tile_outputs = parts[low:high], outputs[first * channels : stop * channels]
-        tile_tracks, tile_bags = block_track[bags[first] : bags[stop]], bags[first:stop] - bags[first]
-        tile_parts[:, DST] -= bags[first] * size
-        tile_outputs[:, SRC] -= (first - portable) * channels * size
-        if portable:
-            # Empty bags give the spare samples at both ends, and round the FFT counts to buckets.
-            after = bucket(len(tile_bags) + 2) - len(tile_bags) - 1
-            tile_bags = np.concatenate([[0], tile_bags, np.full(after, len(tile_tracks))])
-            tile_tracks = np.pad(tile_tracks, (0, bucket(len(tile_tracks) + 1) - len(tile_tracks)))
-        into_blocks = placement(tile_parts, gain[low:high], len(tile_tracks) * size, portable)
-        overlap_add = placement(tile_outputs, 1.0, out_size, portable)
-        tiles.append(
-            Tile(into_blocks, torch.from_numpy(tile_tracks), torch.from_numpy(tile_bags), overlap_add)
-        )
-    return Convolution(torch.from_numpy(responses), size, tiles, portable)
+    for first in range(0, count, step):
+        stop = min(first + step, count)
+        low, high = block.searchsorted(groups[[first, stop]])
+        inputs, tile_outputs = parts[low:high], outputs[first * channels : stop * channels]
+        tile_tracks, tile_groups = block_track[groups[first] : groups[stop]], groups[first:stop] - groups[first]
+        inputs[:, DST] -= groups[first] * size
+        tile_outputs[:, SRC] -= first * channels * size
+        if not backend.is_local:
+            # Empty groups give the spare samples at both ends, and round the FFT counts up.
+            after = backend.round_up(len(tile_groups) + 2) - len(tile_groups) - 1
+            tile_groups = np.concatenate([[0], tile_groups, np.full(after, len(tile_tracks))])
+            tile_tracks = np.pad(tile_tracks, (0, backend.round_up(len(tile_tracks) + 1) - len(tile_tracks)))
+            tile_outputs[:, SRC] += channels * size
+        into_blocks = backend.add_spans(inputs, gain[low:high], len(tile_tracks) * size)
+        overlap_add = backend.add_spans(tile_outputs, 1 / size, out_size)
+        tiles.append(Tile(into_blocks, torch.from_numpy(tile_tracks), torch.from_numpy(tile_groups), overlap_add))
+    return Convolution(torch.from_numpy(rirs), size, tiles, backend)
 
 
-def _split_into_blocks(table: np.ndarray, hop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The stretches cut at multiples of `hop`, with DST inside the block; each part's stretch; its block."""
-    first = table[:, DST] // hop
-    counts = (table[:, DST] + table[:, LEN] - 1) // hop + 1 - first
-    clip = np.repeat(np.arange(len(table)), counts)
-    block = np.arange(len(clip)) + (first + counts - np.cumsum(counts))[clip]
-    parts = table[clip]
-    offset = parts[:, DST] - block * hop
-    parts[:, HEAD], parts[:, TAIL] = np.maximum(-offset, 0), np.maximum(offset + parts[:, LEN] - hop, 0)
-    parts[:, SRC] += parts[:, HEAD]
-    parts[:, LEN] -= parts[:, HEAD] + parts[:, TAIL]
-    parts[:, DST] = np.maximum(offset, 0)
-    return parts, clip, block
+@kernel
+def _blocks(
+    table: np.ndarray, track_of: np.ndarray, places: np.ndarray, hop: int, size: int, channels: int, samples: int
+) -> tuple[np.ndarray, ...]:
+    """Cut the spans at multiples of `hop`, into input blocks of `size` that lie end to end.
 
+    `places` is [tracks, 3] of delay, start and length. Blocks of one output row and time form a group.
 
-def _filter_and_sum(spectra: torch.Tensor, filters: torch.Tensor, tile: Tile) -> torch.Tensor:
-    """complex64 [bags, channels, bins] from spectra [blocks, bins] and filters [tracks, channels, bins]."""
-    if kernels := fused.kernels_for(spectra.device):
-        return kernels.filter_and_sum(spectra, filters, tile.tracks, tile.bags)
-    products = torch.view_as_real(filters[tile.tracks].mul_(spectra[:, None]))
-    blocks = torch.arange(len(spectra), device=spectra.device)
-    sums = embedding_bag(blocks, products.flatten(1), tile.bags, mode="sum")
-    return torch.view_as_complex(sums.view(-1, *products.shape[1:]))
-
-
-def _filter_and_sum_on_cpu(spectra: torch.Tensor, filters: torch.Tensor, tile: Tile) -> torch.Tensor:
-    sums = empty((len(tile.bags), *filters.shape[1:]), torch.complex64)
-    _multiply_add(sums.numpy(), spectra.numpy(), filters.numpy(), tile.tracks.numpy(), tile.bags.numpy())
-    return sums
-
-
-@kernel(nogil=True)
-def _multiply_add(
-    sums: np.ndarray, spectra: np.ndarray, filters: np.ndarray, tracks: np.ndarray, bags: np.ndarray
-) -> None:
-    for bag in range(len(bags)):
-        for channel in range(sums.shape[1]):
-            total = sums[bag, channel]
-            for block in range(bags[bag], bags[bag + 1] if bag + 1 < len(bags) else len(spectra)):
-                spectrum, response = spectra[block], filters[tracks[block], channel]
-                if block == bags[bag]:
-                    for at in range(len(total)):
-                        total[at] = spectrum[at] * response[at]
-                else:
-                    for at in range(len(total)):
-                        total[at] += spectrum[at] * response[at]
+    Returns:
+        The parts as spans, with the span and the block of each; each block's track; the first block of
+        each group, then the number of blocks; and the spans that add each group's channels to the output.
+    """
+    count = 0
+    for row in range(len(table)):
+        count += (table[row, DST] + table[row, LEN] - 1) // hop + 1 - table[row, DST] // hop
+    keys, spans, times = np.empty((3, count), np.int64)
+    count = 0
+    for row in range(len(table)):
+        for time in range(table[row, DST] // hop, (table[row, DST] + table[row, LEN] - 1) // hop + 1):
+            keys[count] = (places[track_of[row], 1] + time * hop) * len(places) + track_of[row]
+            spans[count], times[count] = row, time * hop
+            count += 1
+    order = np.argsort(keys, kind="mergesort")
+    parts, outputs = np.empty((count, 7), np.int64), np.zeros((count * channels, 7), np.int64)
+    span_of, block_of, block_track, groups = np.empty((4, count + 1), np.int64)
+    block = group = last_key = -1
+    for at in range(count):
+        key, row, time = keys[order[at]], spans[order[at]], times[order[at]]
+        if key != last_key:
+            block += 1
+            block_track[block] = track = track_of[row]
+            if key // len(places) != last_key // len(places):
+                group += 1
+                groups[group], begin = block, time - places[track, 0]
+                for channel in range(channels):
+                    output = outputs[group * channels + channel]
+                    output[SRC] = (group * channels + channel) * size + max(-begin, 0)
+                    output[DST] = places[track, 1] + channel * samples + max(begin, 0)
+                    output[LEN] = min(begin + size, places[track, 2]) - max(begin, 0)
+            last_key = key
+        part, offset = parts[at], table[row, DST] - time
+        for column in range(7):
+            part[column] = table[row, column]
+        part[HEAD], part[TAIL] = max(-offset, 0), max(offset + part[LEN] - hop, 0)
+        part[SRC] += part[HEAD]
+        part[LEN] -= part[HEAD] + part[TAIL]
+        part[DST] = block * size + max(offset, 0)
+        span_of[at], block_of[at] = row, block
+    groups[group + 1] = block + 1
+    return (
+        parts,
+        span_of[:count],
+        block_of[:count],
+        block_track[: block + 1],
+        groups[: group + 2],
+        outputs[: (group + 1) * channels],
+    )

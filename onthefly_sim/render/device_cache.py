@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 
@@ -11,28 +13,40 @@ from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
 
 COPIED_AT_ONCE = 2**26
 
-_LOADED: dict[object, torch.Tensor] = {}
+
+class _Copies(dict[torch.device, torch.Tensor]):
+    """The samples on each device. Equal caches share them, and they go with the last of those."""
+
+
+_COPIES: WeakValueDictionary[object, _Copies] = WeakValueDictionary()
 
 
 class DeviceCache:
     """Buffers end to end. It travels with each batch, and `offsets` says where each buffer begins."""
 
-    def __init__(self, buffers: Sequence[AudioBuffer]) -> None:
-        self.offsets: dict[AudioBuffer, int] = {}
-        self._identities: dict[MappedBuffer, object] = {}
-        self._size = 0
+    def __init__(self, buffers: Sequence[AudioBuffer] = ()) -> None:
+        identities: dict[MappedBuffer, object] = {}
+        offsets: dict[AudioBuffer, int] = {}
+        size = 0
         for buffer in dict.fromkeys(buffers):
             if not isinstance(buffer, MappedBuffer):
                 raise ConfigError("resident: an index-only store has no audio to load; prepare a packed one")
-            self.offsets[buffer], self._identities[buffer] = self._size, buffer.identity
-            self._size += len(buffer.samples)
+            offsets[buffer], identities[buffer] = size, buffer.identity
+            size += len(buffer.samples)
+        self.__setstate__((offsets, identities, size))
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.offsets, self._identities, self._size
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.offsets, self._identities, self._size = state
+        self._copies = _COPIES.setdefault(tuple(self._identities.items()), _Copies())
 
     def samples(self, device: torch.device) -> torch.Tensor:
-        """int16 on `device`, loaded once per process."""
-        key = device, *self._identities.items()
-        if key not in _LOADED:
-            _LOADED[key] = self._load(device)
-        return _LOADED[key]
+        """int16 on `device`, loaded on first use."""
+        if device not in self._copies:
+            self._copies[device] = self._load(device)
+        return self._copies[device]
 
     def _load(self, device: torch.device) -> torch.Tensor:
         samples = torch.empty(self._size, dtype=torch.int16, device=device)
@@ -43,5 +57,6 @@ class DeviceCache:
                 )
             for first in range(0, len(buffer.samples), COPIED_AT_ONCE):
                 part = torch.from_numpy(buffer.samples[first : first + COPIED_AT_ONCE].copy())
-                samples[self.offsets[buffer] + first :][: len(part)].copy_(part, non_blocking=True)
+                target = samples[self.offsets[buffer] + first :][: len(part)]
+                target.copy_(part, non_blocking=device.type == "cuda")
         return samples

@@ -33,6 +33,11 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype = torch.float32) -> torch.T
     return torch.from_numpy(lease).view(dtype).view(shape)
 
 
+def empty_on(device: torch.device, size: int) -> torch.Tensor:
+    """Uninitialised float32 [size]."""
+    return empty((size,)) if device.type == "cpu" else torch.empty(size, dtype=torch.float32, device=device)
+
+
 def zeros(size: int) -> torch.Tensor:
     """float32 [size] on the CPU."""
     return empty((size,)).zero_()

@@ -1,4 +1,4 @@
-"""Plays each session's floor from a loop with the session's own spectrum."""
+"""Plays each session's noise floor from a loop with the session's own spectrum."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from onthefly_sim.config.channel import Channel
 from onthefly_sim.plan.noise_floor import CROSSFADE, LOOP
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.render import fourier
-from onthefly_sim.render.placement import FADE_IN, FADE_OUT, ROW, Placement, placement, stretches
+from onthefly_sim.render.backends.backend import Backend
+from onthefly_sim.render.spans import FADE_IN, FADE_OUT, ROW, Operation, spans
 from onthefly_sim.store.layout import BACKGROUND_EDGES_HZ
 
 CELLS = 256
@@ -23,12 +24,12 @@ PHASE_CHOICES = 2**16
 
 
 @dataclass(frozen=True)
-class Floors:
+class PackedNoiseFloor:
     """`power` is float32 [batch, CELLS], and `phase` int64 [batch] picks each loop's phases."""
 
     power: torch.Tensor
     phase: torch.Tensor
-    pieces: Placement
+    pieces: Operation
 
     def add(self, most_power: torch.Tensor | None, onto: torch.Tensor | None) -> torch.Tensor:
         """The flat floors added to `onto`, each turned down to its `most_power` [batch] if it is louder."""
@@ -45,11 +46,11 @@ class Floors:
         return self.pieces.add(torch.cat([loops, loops, loops[:, : 2 * ROW]], dim=1).view(-1), onto)
 
 
-def plan_floors(sessions: Sequence[SessionPlan], channels: int, row: int, portable: bool) -> Floors | None:
+def pack_noise_floor(sessions: Sequence[SessionPlan], channels: int, samples: int, backend: Backend) -> PackedNoiseFloor | None:
     power, phase = np.zeros((len(sessions), CELLS), np.float32), np.zeros(len(sessions), np.int64)
     tables, signs = [], []
     for number, session in enumerate(sessions):
-        if (floor := session.floor) is None:
+        if (floor := session.noise_floor) is None:
             continue
         passed = _passed_power(session.channel, session.sample_rate)
         power[number] = passed * (floor.power / passed.sum())
@@ -57,13 +58,13 @@ def plan_floors(sessions: Sequence[SessionPlan], channels: int, row: int, portab
             power[number] = np.maximum(
                 power[number], floor.room_tone @ _band_shares(session.sample_rate) * passed
             )
-        phase[number] = int(floor.points[0, 0] * 2**48) % PHASE_CHOICES
-        choices = (floor.points.ravel() * 2 * LOOP).astype(np.int64)
-        channel, piece = np.divmod(np.arange(len(choices)), floor.points.shape[1])
+        phase[number] = int(floor.draws[0, 0] * 2**48) % PHASE_CHOICES
+        choices = (floor.draws.ravel() * 2 * LOOP).astype(np.int64)
+        channel, piece = np.divmod(np.arange(len(choices)), floor.draws.shape[1])
         starts = piece * (LOOP - CROSSFADE)
-        table = stretches(
+        table = spans(
             choices // 2 + (number * 2 * (LOOP + ROW) + ROW),
-            starts + (channel + number * channels) * row,
+            starts + (channel + number * channels) * samples,
             np.minimum(session.length - starts, LOOP),
         )
         table[piece > 0, FADE_IN] = table[piece < piece[-1], FADE_OUT] = CROSSFADE
@@ -71,16 +72,16 @@ def plan_floors(sessions: Sequence[SessionPlan], channels: int, row: int, portab
         signs.append(choices % 2 * 2 - 1)
     if not tables:
         return None
-    pieces = placement(
-        np.concatenate(tables), np.concatenate(signs), len(sessions) * channels * row, portable
+    pieces = backend.add_spans(
+        np.concatenate(tables), np.concatenate(signs), len(sessions) * channels * samples
     )
-    return Floors(torch.from_numpy(power), torch.from_numpy(phase), pieces)
+    return PackedNoiseFloor(torch.from_numpy(power), torch.from_numpy(phase), pieces)
 
 
 @lru_cache
 def _phases(device: torch.device) -> torch.Tensor:
     turns = np.random.PCG64(0).random_raw(PHASE_CHOICES + BINS) / 2.0**64
-    return torch.from_numpy(np.exp(2j * np.pi * turns).astype(np.complex64)).to(device, non_blocking=True)
+    return torch.from_numpy(np.exp(2j * np.pi * turns).astype(np.complex64)).to(device, non_blocking=device.type == "cuda")
 
 
 @lru_cache(maxsize=64)

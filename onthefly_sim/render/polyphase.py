@@ -1,7 +1,7 @@
-"""The resampling filter: `step` samples in for every `period` samples out.
+"""The resampling filter: `down` samples in for every `up` samples out.
 
-Output sample i lies at input position reach + i * step / period. The pattern repeats in frames, so the
-whole filter is one matrix. A GPU multiplies by it; the CPU visits only the band of it that is not zero.
+Output sample i lies at input position margin + i * down / up. The pattern repeats in frames, so the
+whole filter is one matrix, of which only a band is not zero.
 """
 
 from __future__ import annotations
@@ -15,114 +15,59 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from onthefly_sim.base.kernels import kernel
 from onthefly_sim.io.audio_buffer import PADDING
-from onthefly_sim.render.simd import LANES, WINDOWS, products
 
 ZERO_CROSSINGS = 24
 CUTOFF = 0.92
 """Of the lower Nyquist frequency. With the window below, the stop band begins at Nyquist, 70 dB down."""
-LEAST_OUTPUTS = 2 * LANES
+BLOCK_OUTPUTS = 32
 
 
-def reach(step: np.ndarray | int, period: np.ndarray | int) -> np.ndarray:
+def margin(down: np.ndarray | int, up: np.ndarray | int) -> np.ndarray:
     """The input samples that the filter reads on each side; none where nothing is resampled."""
-    return np.minimum(ZERO_CROSSINGS * np.maximum(step, period) // period, PADDING - 8) * (step != period)
-
-
-@lru_cache
-def frame(step: int, period: int) -> tuple[int, int]:
-    """The samples in and out of one frame. Short frames are repeated to fill whole vectors."""
-    common = math.gcd(step, period)
-    advance, outputs = step // common, period // common
-    least = -(-LEAST_OUTPUTS // outputs)
-    repeats = min(range(least, 2 * least), key=lambda count: (-count * outputs % LANES) / count)
-    return advance * repeats, outputs * repeats
+    return np.minimum(ZERO_CROSSINGS * np.maximum(down, up) // up, PADDING - 8) * (down != up)
 
 
 @dataclass(frozen=True)
-class Matrix:
-    """The filter for any device. `weights` is float32 [advance + 2 * reach, outputs]."""
-
-    weights: torch.Tensor
-    advance: int
-
-    def add(self, rows: torch.Tensor, onto: torch.Tensor) -> None:
-        """Add float32 `rows` [n, whole frames + 2 * reach], resampled, to as much of `onto` [n, samples]."""
-        frames = rows.unfold(1, len(self.weights), self.advance)
-        with _full_precision():
-            onto += (frames.flatten(0, 1).contiguous() @ self.weights).view(len(rows), -1)[:, : onto.shape[1]]
-
-
-@dataclass(frozen=True)
-class Bands:
-    """The same filter for the CPU, where a sample's rounding does not depend on its place.
+class Polyphase:
+    """A frame takes `inputs` samples and `margin` on each side, and gives `outputs`.
 
     Attributes:
-        weights: float32 [bands, taps, LANES]: blocks of the matrix that together hold all of it.
-        corners: int64 [bands, 2]: the row and column at which each begins.
+        blocks: float32 [blocks, taps, BLOCK_OUTPUTS]: the band of the matrix, column by column.
+        first_taps: The input sample of a frame at which each block begins.
     """
 
-    weights: np.ndarray
-    corners: np.ndarray
-    advance: int
+    inputs: int
     outputs: int
+    margin: int
+    blocks: torch.Tensor
+    first_taps: list[int]
 
-    def add(self, rows: torch.Tensor, onto: torch.Tensor) -> None:
-        """As `Matrix.add`. Rows of any length are read as if zeros followed."""
-        for samples, sums in zip(rows.numpy(), onto.numpy(), strict=True):
-            _add_resampled(sums, samples, self.weights, self.corners, self.advance, self.outputs)
-
-
-Polyphase = Matrix | Bands
+    def apply(self, source: torch.Tensor, out: torch.Tensor) -> None:
+        """Fill flat `out`, of whole frames, from flat float32 `source`, of as many and both margins."""
+        frames = source.unfold(0, self.inputs + 2 * self.margin, self.inputs)
+        columns = out.view(len(frames), self.outputs).split(BLOCK_OUTPUTS, 1)
+        with _full_precision():
+            for block, first, part in zip(self.blocks, self.first_taps, columns, strict=True):
+                part.addmm_(frames[:, first : first + len(block)], block[:, : part.shape[1]], beta=0)
 
 
 @lru_cache(maxsize=128)
-def polyphase(step: int, period: int, portable: bool) -> Polyphase:
-    """A filter that runs on any device if `portable`, and otherwise fastest on the CPU."""
-    (advance, outputs), half = frame(step, period), int(reach(step, period))
-    distance = np.arange(-half, advance + half)[:, None] - np.arange(outputs) * step / period
+def polyphase(down: int, up: int) -> Polyphase:
+    half, common = int(margin(down, up)), math.gcd(down, up)
+    taps = 2 * half + -(-(BLOCK_OUTPUTS - 1) * down // up)
+    # With frames at least as long as a block, BLAS reads the windows where they lie.
+    least = -(-taps * common // down)
+    repeats = min(range(least, 2 * least), key=lambda count: (-count * up // common % BLOCK_OUTPUTS) / count)
+    inputs, outputs = repeats * down // common, repeats * up // common
+    distance = np.arange(-half, inputs + half)[:, None] - np.arange(outputs) * down / up
     window = np.i0(7.0 * np.sqrt(np.maximum(1 - (distance / half) ** 2, 0))) * (np.abs(distance) < half)
-    weights = np.sinc(CUTOFF * min(1.0, period / step) * distance) * window
-    weights = (weights / weights.sum(axis=0)).astype(np.float32)
-    if portable:
-        return Matrix(torch.from_numpy(weights), advance)
-    taps = min(2 * half + -(-(LANES - 1) * step // period), len(weights))
-    bands, corners = [], []
-    for first in range(0, outputs, LANES):
-        # The last band moves back to end with the frame.
-        column = min(first, outputs - LANES)
-        row = min(column * step // period + 1, len(weights) - taps)
-        bands.append(weights[row : row + taps, column : column + LANES])
-        corners.append((row, column))
-    # torch aligns its memory to cache lines, which the vector loads need for their full speed.
-    return Bands(
-        torch.tensor(np.array(bands), device="cpu").numpy(), np.array(corners, np.int64), advance, outputs
-    )
-
-
-@kernel(nogil=True)
-def _add_resampled(
-    sums: np.ndarray,
-    samples: np.ndarray,
-    weights: np.ndarray,
-    corners: np.ndarray,
-    advance: int,
-    outputs: int,
-) -> None:
-    reads, writes = (WINDOWS - 1) * advance + corners[-1, 0] + weights.shape[1], WINDOWS * outputs
-    # Bands jump about, so they are summed in the cache. The vector code checks no bounds, hence `end`.
-    total, end = np.empty(writes, np.float32), np.zeros(reads, np.float32)
-    for block in range(-(-len(sums) // writes)):
-        source, target = samples[block * WINDOWS * advance :][:reads], sums[block * writes :][:writes]
-        if len(source) < reads:
-            for at in range(reads):
-                end[at] = source[at] if at < len(source) else 0
-            source = end
-        for band in range(len(weights)):
-            products(total, corners[band, 1], outputs, source, corners[band, 0], advance, weights[band])
-        for at in range(len(target)):
-            target[at] += total[at]
+    weights = np.sinc(CUTOFF * min(1.0, up / down) * distance) * window
+    weights = np.pad(weights / weights.sum(axis=0), ((0, 0), (0, BLOCK_OUTPUTS))).astype(np.float32)
+    columns = range(0, outputs, BLOCK_OUTPUTS)
+    firsts = [min(column * down // up + 1, len(weights) - taps) for column in columns]
+    blocks = [weights[row:, column:][:taps, :BLOCK_OUTPUTS] for row, column in zip(firsts, columns, strict=True)]
+    return Polyphase(inputs, outputs, half, torch.from_numpy(np.array(blocks)), firsts)
 
 
 @contextmanager
@@ -137,7 +82,8 @@ def _full_precision() -> Iterator[None]:
     for backend, _ in lowered:
         backend.fp32_precision = "ieee"
     try:
-        yield
+        with torch.autocast("cpu", enabled=False):
+            yield
     finally:
         for backend, precision in lowered:
             backend.fp32_precision = precision

@@ -7,62 +7,59 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from onthefly_sim.render.memory import bucket, zeros
-from onthefly_sim.render.placement import ROW, Placement, placement, stretches
-from onthefly_sim.render.polyphase import Polyphase, frame, polyphase, reach
+from onthefly_sim.render.backends.backend import Backend
+from onthefly_sim.render.memory import empty_on
+from onthefly_sim.render.polyphase import Polyphase, margin, polyphase
+from onthefly_sim.render.spans import ROW, Operation, spans
 
 
-def buffer_span(lengths: np.ndarray, steps: np.ndarray, period: np.ndarray | int) -> np.ndarray:
-    """The buffer samples that are read for clips of these resampled lengths, `reach` included."""
-    return -(-lengths * steps // period) + 2 * reach(steps, period)
+def samples_read(lengths: np.ndarray, down: np.ndarray, up: np.ndarray | int) -> np.ndarray:
+    """Of the buffer, for clips of these resampled lengths, both margins included."""
+    return -(-lengths * down // up) + 2 * margin(down, up)
 
 
 @dataclass(frozen=True)
-class Group:
+class RatioGroup:
     """The clips of one ratio, lined up in frames, and their part of the result. Ratio 1 has no filter."""
 
-    line_up: Placement
+    line_up: Operation
     filter: Polyphase | None
     part: slice
 
 
 @dataclass(frozen=True)
 class Resampling:
-    groups: list[Group]
+    groups: list[RatioGroup]
     size: int
 
     def apply(self, source: torch.Tensor) -> torch.Tensor:
         """float32 [size]: a new source that holds every clip resampled."""
-        out = zeros(self.size) if source.is_cpu else source.new_zeros(self.size, dtype=torch.float32)
+        out = empty_on(source.device, self.size)
+        out[:ROW] = out[-ROW:] = 0
         for group in self.groups:
             if group.filter is None:
-                group.line_up.add(source, out[group.part])
+                group.line_up.add(source, out[group.part].zero_())
             else:
-                group.filter.add(group.line_up.add(source)[None], out[None, group.part])
+                group.filter.apply(group.line_up.add(source), out[group.part])
         return out
 
 
-def plan_resampling(
-    sources: np.ndarray, lengths: np.ndarray, steps: np.ndarray, periods: np.ndarray, portable: bool
+def pack_resampling(
+    sources: np.ndarray, lengths: np.ndarray, downs: np.ndarray, ups: np.ndarray, backend: Backend
 ) -> tuple[Resampling, np.ndarray]:
     """The resampling of clips that start at `sources`, and where each starts in its result."""
     groups, starts, first = [], np.empty_like(sources), ROW
-    for step, period in sorted(set(zip(steps.tolist(), periods.tolist(), strict=True))):
-        rows = np.flatnonzero((steps == step) & (periods == period))
-        half = int(reach(step, period))
-        advance, outputs = frame(step, period) if half else (1, 1)
-        spans = buffer_span(lengths[rows], steps[rows], period)
-        counts = -(-spans // advance)
-        offsets = np.cumsum(counts) - counts
-        frames = bucket(int(counts.sum())) if portable else int(counts.sum())
-        table = stretches(sources[rows] - half, offsets * advance, spans)
-        groups.append(
-            Group(
-                placement(table, 1.0, frames * advance + 2 * half, portable),
-                polyphase(step, period, portable) if half else None,
-                slice(first, first + frames * outputs),
-            )
-        )
-        starts[rows] = first + offsets * outputs
+    read = samples_read(lengths, downs, ups)
+    for down, up in sorted(set(zip(downs.tolist(), ups.tolist(), strict=True))):
+        rows = np.flatnonzero((downs == down) & (ups == up))
+        resampler = None if down == up else polyphase(down, up)
+        inputs, outputs, half = (resampler.inputs, resampler.outputs, resampler.margin) if resampler else (1, 1, 0)
+        counts = -(-read[rows] // inputs)
+        ends = counts.cumsum()
+        frames = backend.round_up(int(ends[-1]))
+        table = spans(sources[rows] - half, (ends - counts) * inputs, read[rows])
+        line_up = backend.add_spans(table, 1.0, frames * inputs + 2 * half)
+        groups.append(RatioGroup(line_up, resampler, slice(first, first + frames * outputs)))
+        starts[rows] = first + (ends - counts) * outputs
         first += frames * outputs
     return Resampling(groups, first + ROW), starts

@@ -1,100 +1,88 @@
-"""Sends stretches to buses: straight, or through a room and the channel's band limit."""
+"""Sends spans to the rows of an output: dry, or through RIRs and filters."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
-import torch
+import scipy.fft
 
-from onthefly_sim.plan.session import SessionPlan
-from onthefly_sim.render.convolution import Track, plan_convolution
-from onthefly_sim.render.placement import DST, placement
+from onthefly_sim.render.backends.backend import Backend
+from onthefly_sim.render.convolution import Track, pack_convolution
+from onthefly_sim.render.spans import DST, Operation
 
 Indices = np.ndarray | int
-"""One for each stretch, or one for all."""
+"""One for each span, or one for all."""
 
 
-class Responses(NamedTuple):
-    """float32 `taps` [responses, channels, taps] with no delay at the tap `lead`, and each stretch's."""
+class Rirs(NamedTuple):
+    """float32 `taps` [RIRs, channels, taps] with the direct path at the tap `delay`, and each span's RIR."""
 
     taps: np.ndarray
     chosen: Indices
-    lead: int
-
-    def followed_by(self, symmetric: np.ndarray) -> Responses:
-        length = self.taps.shape[-1] + len(symmetric) - 1
-        size = 1 << length.bit_length()
-        taps = np.fft.irfft(np.fft.rfft(self.taps, size) * np.fft.rfft(symmetric, size), size)
-        return Responses(taps[..., :length], self.chosen, self.lead + len(symmetric) // 2)
+    delay: int
 
 
-class Way(Protocol):
-    def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
-        """As `Placement.add`."""
+def with_filters(rirs: Rirs | None, filters: np.ndarray | None, chosen: Indices = 0) -> Rirs | None:
+    """`rirs` followed by each span's `chosen` of `filters` [filters, taps], which centre on their middle tap."""
+    if filters is None:
+        return rirs
+    if rirs is None:
+        return Rirs(filters[:, None], chosen, filters.shape[1] // 2)
+    pairs, pair_of = _numbered(rirs.chosen * len(filters) + chosen)
+    length = rirs.taps.shape[2] + filters.shape[1] - 1
+    size = scipy.fft.next_fast_len(length, real=True)
+    spectra = scipy.fft.rfft(rirs.taps, size)[pairs // len(filters)]
+    spectra *= scipy.fft.rfft(filters, size)[pairs % len(filters), None]
+    return Rirs(scipy.fft.irfft(spectra, size)[..., :length], pair_of, rirs.delay + filters.shape[1] // 2)
 
 
-@dataclass(frozen=True)
-class Route:
-    """Ways from one source into one flat output."""
-
-    ways: list[Way]
-
-    def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
-        """As `Placement.add`."""
-        for way in self.ways:
-            onto = way.add(source, onto)
-        assert onto is not None
-        return onto
+def _numbered(values: Indices) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` with `return_inverse`, in a fraction of its time on few values."""
+    distinct = np.array(sorted(set(np.ravel(values).tolist())), np.int64)
+    return distinct, distinct.searchsorted(values)
 
 
 class Router:
-    """Builds the `Route` into an output of [buses, channels, row] samples."""
+    """Collects the operations into an output of [rows, channels, samples]."""
 
-    def __init__(self, buses: int, channels: int, row: int, portable: bool) -> None:
-        self._row, self._bus_size, self._portable = row, channels * row, portable
-        self._size = buses * self._bus_size
-        self._straight: list[tuple[np.ndarray, np.ndarray]] = []
+    def __init__(self, rows: int, channels: int, samples: int, backend: Backend) -> None:
+        self._samples, self._row_size, self._backend = samples, channels * samples, backend
+        self._size = rows * self._row_size
+        self._dry: list[tuple[np.ndarray, np.ndarray]] = []
         self._filtered: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._tracks: list[Track] = []
 
-    def send(
-        self,
-        session: SessionPlan,
-        table: np.ndarray,
-        gain: np.ndarray,
-        bus: Indices,
-        through: Responses | None,
-    ) -> None:
-        """Send stretches, whose DST is their time in `session`, each to its bus through its response."""
+    def at_own_rate(self, rirs: Rirs) -> Rirs:
+        """`rirs` at the rate of the spans."""
+        return rirs
+
+    def send(self, table: np.ndarray, gain: np.ndarray, row: Indices, rirs: Rirs | None, length: int) -> None:
+        """Send spans, whose DST is their time in a session of `length`, each to its row through its RIR."""
         if not len(table):
             return
-        if session.channel and (band := session.channel.taps(session.sample_rate)) is not None:
-            through = through.followed_by(band) if through else Responses(band[None, None], 0, len(band) // 2)
-        if through is None:
+        if rirs is None:
             table = table.copy()
-            table[:, DST] += bus * self._bus_size
-            self._straight.append((table, gain))
+            table[:, DST] += row * self._row_size
+            self._dry.append((table, gain))
             return
-        taps, chosen, lead = through
-        pairs, track_of = np.unique(
-            np.broadcast_to(bus * len(taps) + chosen, len(table)), return_inverse=True
-        )
-        self._filtered.append((table, gain, track_of + len(self._tracks)))
+        taps, chosen, delay = rirs
+        pairs, track_of = _numbered(row * len(taps) + chosen)
+        self._filtered.append((table, gain, track_of + np.full(len(table), len(self._tracks))))
         for pair in pairs.tolist():
-            number, response = divmod(pair, len(taps))
-            self._tracks.append(Track(taps[response], lead, number * self._bus_size, session.length))
+            number, rir = divmod(pair, len(taps))
+            self._tracks.append(Track(taps[rir], delay, number * self._row_size, length))
 
-    def route(self) -> Route:
-        ways: list[Way] = []
+    def operations(self) -> list[Operation]:
+        """At least one."""
+        operations: list[Operation] = []
         if self._filtered:
             table, gain, track_of = map(np.concatenate, zip(*self._filtered, strict=True))
-            ways.append(
-                plan_convolution(table, gain, track_of, self._tracks, self._row, self._size, self._portable)
+            operations.append(
+                pack_convolution(table, gain, track_of, self._tracks, self._samples, self._size, self._backend)
             )
-        if self._straight or not ways:
+        if self._dry or not operations:
             nothing = np.empty((0, 7), np.int64), np.empty(0)
-            table, gain = map(np.concatenate, zip(*(self._straight or [nothing]), strict=True))
-            ways.append(placement(table, gain, self._size, self._portable))
-        return Route(ways)
+            table, gain = map(np.concatenate, zip(*(self._dry or [nothing]), strict=True))
+            operations.append(self._backend.add_spans(table, gain, self._size))
+        return operations

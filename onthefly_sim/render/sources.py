@@ -1,4 +1,4 @@
-"""Where the mixer finds source audio: in an excerpt that travels with the batch, or on the device."""
+"""Where the mixer finds source audio: in a copy that travels with the batch, in its file, or on the device."""
 
 from __future__ import annotations
 
@@ -19,12 +19,13 @@ from onthefly_sim.io.audio_buffer import (
     Clips,
     MappedBuffer,
 )
+from onthefly_sim.render.backends.backend import Backend
 from onthefly_sim.render.memory import bucket, empty
-from onthefly_sim.render.placement import ROW, stretches
+from onthefly_sim.render.spans import ROW, spans
 
 
-class Excerpt:
-    """Collects the stretches of buffer that a batch plays into one flat int16 source."""
+class Copied:
+    """Collects the audio that a batch plays into one flat int16 source."""
 
     def __init__(self) -> None:
         self._reads: list[tuple[AudioBuffer, np.ndarray]] = []
@@ -33,19 +34,19 @@ class Excerpt:
     def include(
         self, buffers: Sequence[AudioBuffer], buffer_of: np.ndarray, starts: np.ndarray, lengths: np.ndarray
     ) -> np.ndarray:
-        """int64: where each of these stretches begins in the source."""
-        spans = np.empty((len(starts), 3), np.int64)
-        spans[:, 0], spans[:, 1], spans[:, 2] = starts, np.cumsum(lengths) - lengths + self._size, lengths
+        """int64: where each of these parts of a buffer begins in the source."""
+        reads = np.empty((len(starts), 3), np.int64)
+        reads[:, 0], reads[:, 1], reads[:, 2] = starts, np.cumsum(lengths) - lengths + self._size, lengths
         self._size += int(lengths.sum())
-        self._reads += [(buffers[number], spans[buffer_of == number]) for number in set(buffer_of.tolist())]
-        return spans[:, 1]
+        self._reads += [(buffers[number], reads[buffer_of == number]) for number in set(buffer_of.tolist())]
+        return reads[:, 1]
 
     def read(self) -> torch.Tensor:
         source = empty((bucket(self._size + ROW),), torch.int16)
         samples = source.numpy()
         samples[:ROW] = samples[self._size :] = 0
-        for buffer, spans in self._reads:
-            buffer.read_into(samples, spans)
+        for buffer, reads in self._reads:
+            buffer.read_into(samples, reads)
         return source
 
 
@@ -85,26 +86,26 @@ class Resident:
         return None
 
 
-Source = Excerpt | InPlace | Resident
+Source = Copied | InPlace | Resident
 
 
-def source_for(all_clips: Sequence[Clips], portable: bool, resident: Mapping[AudioBuffer, int]) -> Source:
+def source_for(all_clips: Sequence[Clips], backend: Backend, resident: Mapping[AudioBuffer, int]) -> Source:
     """The cheapest source that holds all these clips."""
-    if portable:
+    if not backend.is_local:
         is_resident = resident and all(buffer in resident for clips in all_clips for buffer in clips.buffers)
-        return Resident(resident) if is_resident else Excerpt()
+        return Resident(resident) if is_resident else Copied()
     played = {clips.buffers[number] for clips in all_clips for number in set(clips.table[:, BUFFER].tolist())}
     buffer = played.pop() if len(played) == 1 else None
     if isinstance(buffer, MappedBuffer) and buffer.samples.nbytes < LARGE_BUFFER_BYTES:
         return InPlace(buffer)
-    return Excerpt()
+    return Copied()
 
 
-def clip_stretches(clips: Clips, source: Source, before: np.ndarray | int, spans: np.ndarray) -> np.ndarray:
-    """The clips as stretches whose DST is their time in the session.
+def clip_spans(clips: Clips, source: Source, before: np.ndarray | int, read: np.ndarray) -> np.ndarray:
+    """The clips as spans whose DST is their time in the session.
 
-    For each, `source` gets `spans` samples of buffer that begin `before` its start.
+    For each, `source` gets `read` samples of its buffer that begin `before` its start.
     """
     table = clips.table
-    starts = source.include(clips.buffers, table[:, BUFFER], table[:, SOURCE] - before, spans) + before
-    return stretches(starts, table[:, START], table[:, LENGTH], table[:, FADE_IN:])
+    starts = source.include(clips.buffers, table[:, BUFFER], table[:, SOURCE] - before, read) + before
+    return spans(starts, table[:, START], table[:, LENGTH], table[:, FADE_IN:])

@@ -1,32 +1,25 @@
-"""Speech for a session with a higher rate than its stores: mixed at their rate, and raised once at the end.
+"""Speech for a session with a higher rate than its stores: mixed at their rate, and upsampled once at the end.
 
 Such speech has nothing above the stores' band, so the extra samples would only make its rooms dearer.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from onthefly_sim.io.audio_buffer import LENGTH, START, Clips
-from onthefly_sim.plan.session import SessionPlan
-from onthefly_sim.plan.speech import up_factor
-from onthefly_sim.render.memory import zeros
-from onthefly_sim.render.placement import DST
-from onthefly_sim.render.polyphase import Polyphase, frame, polyphase, reach
-from onthefly_sim.render.routing import Indices, Responses, Route, Router
+from onthefly_sim.render.backends.backend import Backend
+from onthefly_sim.render.memory import empty_on, zeros
+from onthefly_sim.render.polyphase import Polyphase, polyphase
+from onthefly_sim.render.routing import Indices, Rirs, Router
+from onthefly_sim.render.spans import DST, ROW, Operation, add_all, spans
 
 
-def speech_period(session: SessionPlan) -> int:
-    """The samples that the speech is mixed in, for each `up_factor` of the session's own."""
-    rate = session.sample_rate
-    highest = max((buffer.sample_rate for buffer in session.clips.buffers), default=rate)
-    return round(up_factor(rate) * min(highest, rate) / rate)
-
-
-def lowered_clips(clips: Clips, low: int, high: int) -> Clips:
+def at_lower_rate(clips: Clips, low: int, high: int) -> Clips:
     """The clips with their times rounded to `low` samples for every `high`."""
     if low == high:
         return clips
@@ -37,78 +30,63 @@ def lowered_clips(clips: Clips, low: int, high: int) -> Clips:
 
 
 @dataclass(frozen=True)
-class Raised:
-    """A route at the lower rate into `shape` (rows, samples) at the higher one.
+class Upsampling:
+    """Operations at the lower rate into rows of `frames` in all, the filter, and the add of its rows."""
 
-    `lengths` is int64 [rows]: the samples after which each is silent. None if all are full.
-    """
-
-    route: Route
+    operations: list[Operation]
+    frames: int
     filter: Polyphase
-    shape: tuple[int, int]
-    lengths: torch.Tensor | None
+    into_output: Operation
 
     def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
-        """As `Placement.add`, but it also clears what `onto` holds past `lengths`."""
-        rows, samples = self.shape
-        low = self.route.add(source).view(rows, -1)
-        out = low.new_zeros(rows * samples) if onto is None else onto
-        self.filter.add(low, out.view(self.shape))
-        if self.lengths is not None:
-            out.view(self.shape).mul_(torch.arange(samples, device=out.device) < self.lengths[:, None])
-        return out
+        size = self.frames * self.filter.inputs
+        low = empty_on(source.device, size + 2 * self.filter.margin).zero_()
+        add_all(self.operations, source, low[:size])
+        high = empty_on(source.device, self.frames * self.filter.outputs + 2 * ROW)
+        high[:ROW] = high[-ROW:] = 0
+        self.filter.apply(low, high[ROW:-ROW])
+        return self.into_output.add(high, onto)
 
 
-class RaisingRouter:
-    """As `Router`, for stretches that have `low` samples for every `high` of the output."""
+class UpsamplingRouter(Router):
+    """For spans and RIRs that have `low` samples for every `high` of the output."""
 
-    def __init__(self, buses: int, channels: int, row: int, portable: bool, low: int, high: int) -> None:
-        self._low, self._high, self._margin = low, high, int(reach(low, high))
-        self._row, self._channels, self._portable = row, channels, portable
-        self._router = Router(buses, channels, self._low_length(row), portable)
-        self._lengths = np.full(buses, row)
+    def __init__(self, rows: int, channels: int, samples: int, backend: Backend, low: int, high: int) -> None:
+        self._low, self._high, self._filter = low, high, polyphase(low, high)
+        self._high_shape = rows, channels, samples
+        self._lengths = np.zeros(rows, np.int64)
+        super().__init__(rows, channels, self._frames(samples) * self._filter.inputs, backend)
 
-    def send(
-        self,
-        session: SessionPlan,
-        table: np.ndarray,
-        gain: np.ndarray,
-        bus: Indices,
-        through: Responses | None,
-    ) -> None:
-        """As `Router.send`. Only `table` is at the lower rate."""
+    def _frames(self, length: int) -> int:
+        """That hold `length` samples of the output and both margins."""
+        return -(-length // self._filter.outputs) - (-2 * self._filter.margin // self._filter.inputs)
+
+    def at_own_rate(self, rirs: Rirs) -> Rirs:
+        """With the filter's ringing at both ends."""
+        taps, chosen, delay = rirs
+        resampler, common = polyphase(self._high, self._low), math.gcd(self._low, self._high)
+        # Whole periods of the ratio before the direct path put it on a sample of both rates.
+        periods = -(-(delay + resampler.margin) * common // self._high)
+        first = resampler.margin + periods * self._high // common - delay
+        count, frames = taps[..., 0].size, -(-(first + taps.shape[2]) // resampler.inputs)
+        high = zeros(count * frames * resampler.inputs + 2 * resampler.margin)
+        high.numpy()[: -2 * resampler.margin].reshape(*taps.shape[:2], -1)[..., first : first + taps.shape[2]] = taps
+        low = zeros(count * frames * resampler.outputs)
+        resampler.apply(high, low)
+        kept = -(-(first + taps.shape[2]) * self._low // self._high)
+        lowered = low.numpy().reshape(*taps.shape[:2], -1)[..., :kept] * np.float32(self._high / self._low)
+        return Rirs(lowered, chosen, periods * self._low // common)
+
+    def send(self, table: np.ndarray, gain: np.ndarray, row: Indices, rirs: Rirs | None, length: int) -> None:
         table = table.copy()
-        table[:, DST] += self._margin
-        self._lengths[bus] = session.length
-        rate, length = round(session.sample_rate * self._low / self._high), self._low_length(session.length)
-        lowered = replace(session, sample_rate=rate, length=length)
-        self._router.send(lowered, table, gain, bus, through and self._lower(through))
+        table[:, DST] += self._filter.margin
+        self._lengths[row] = length
+        super().send(table, gain, row, rirs, self._frames(length) * self._filter.inputs)
 
-    def route(self) -> Route:
-        lengths = self._lengths.repeat(self._channels)
-        raised = Raised(
-            self._router.route(),
-            polyphase(self._low, self._high, self._portable),
-            (len(lengths), self._row),
-            torch.from_numpy(lengths) if (lengths < self._row).any() else None,
-        )
-        return Route([raised])
-
-    def _low_length(self, length: int) -> int:
-        advance, outputs = frame(self._low, self._high)
-        return -(-length // outputs) * advance + 2 * self._margin
-
-    def _lower(self, through: Responses) -> Responses:
-        """The responses at the lower rate, with the filter's ringing at both ends."""
-        responses, chosen, lead = through
-        half, taps = int(reach(self._high, self._low)), responses.shape[2]
-        # Whole periods of the ratio before the lead put it on a sample of both rates.
-        common = int(np.gcd(self._low, self._high))
-        before = -(-(lead + half) * common // self._high)
-        first, low_lead = half + before * self._high // common - lead, before * self._low // common
-        rows = zeros(responses[..., 0].size * (first + taps)).view(-1, first + taps)
-        rows.numpy()[:, first:] = responses.reshape(-1, taps)
-        lowered = zeros(len(rows) * -(-rows.shape[1] * self._low // self._high)).view(len(rows), -1)
-        polyphase(self._high, self._low, False).add(rows, lowered)
-        lowered *= self._high / self._low
-        return Responses(lowered.numpy().reshape(*responses.shape[:2], -1), chosen, low_lead)
+    def operations(self) -> list[Operation]:
+        rows, channels, samples = self._high_shape
+        lengths, frames = self._lengths.repeat(channels), self._frames(samples)
+        used = np.flatnonzero(lengths)
+        table = spans(ROW + used * frames * self._filter.outputs, used * samples, lengths[used])
+        into_output = self._backend.add_spans(table, 1.0, rows * channels * samples)
+        return [Upsampling(super().operations(), len(lengths) * frames, self._filter, into_output)]

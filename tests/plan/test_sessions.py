@@ -22,12 +22,12 @@ OPTIONS = {
 
 
 def draws(session):
-    room, noise, floor = session.room, session.noise, session.floor
+    room, noise, floor = session.room, session.noise, session.noise_floor
     return {
         "timing": (session.segments, session.words),
         "reverb": room and (room.number, room.positions.tolist(), room.position_of_turn.tolist()),
         "noise": noise and (noise.snr_db, noise.clips.table.tolist()),
-        "noise_floor_db": floor and (floor.power, floor.points.tolist()),
+        "noise_floor_db": floor and (floor.power, floor.draws.tolist()),
         "levels": session.clips.gain.tolist(),
         "channel": session.channel,
     }

@@ -66,7 +66,7 @@ def test_cuda_agrees_with_the_cpu_in_deterministic_mode_under_autocast_without_a
     corpus, triton, monkeypatch
 ):
     if not triton:
-        monkeypatch.setattr("onthefly_sim.render.fused.kernels_for", lambda device: None)
+        monkeypatch.setattr("onthefly_sim.render.backends.device.triton_kernels", lambda device: None)
     assert check_against_cpu(corpus, torch.device("cuda")) < 1e-4
 
 

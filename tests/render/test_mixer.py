@@ -1,6 +1,8 @@
+import gc
 import io
 import pickle
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -9,7 +11,8 @@ import torch
 from scipy.signal import fftconvolve, firwin
 
 import onthefly_sim as ots
-from onthefly_sim.render.codec import apply_mulaw
+from onthefly_sim.effects import Mulaw
+from onthefly_sim.render.device_cache import DeviceCache
 from onthefly_sim.store.generated import generate_store
 from tests.render import naive
 from tests.support import FEW_ROOMS, activity, decibels, render
@@ -164,7 +167,7 @@ def test_resident_audio_gives_the_same_mix_from_a_far_smaller_batch(corpus):
 
 def test_noise_too_large_to_stay_on_the_device_travels_and_sounds_the_same(corpus, monkeypatch):
     _, expected = render(corpus, 3, "cuda", duration=5, noise={"prob": 1})
-    monkeypatch.setattr("onthefly_sim.data.collate.RESIDENT_NOISE_BYTES", 1000)
+    monkeypatch.setattr("onthefly_sim.render.renderer.RESIDENT_NOISE_BYTES", 1000)
     dataset = ots.SessionDataset(corpus, ots.Config(duration=5, noise={"prob": 1}))
     batch = dataset.collate([dataset.session(index) for index in range(3)], "cuda")
     assert set(batch._sound) == {"speech", "noise"}
@@ -172,10 +175,13 @@ def test_noise_too_large_to_stay_on_the_device_travels_and_sounds_the_same(corpu
 
 
 def test_a_resident_store_that_is_prepared_anew_is_never_mistaken_for_the_old_one(tmp_path):
+    datasets = []
+
     def prepare(seed):
         shutil.rmtree(tmp_path / "store", ignore_errors=True)
         corpus = ots.Corpus.open(generate_store(tmp_path / "store", 4, 30, seed=seed))
         dataset = ots.SessionDataset(corpus, ots.Config(duration=8), resident=True)
+        datasets.append(dataset)
         sessions = [dataset.session(0)]
         return pickle.dumps(dataset.collate(sessions, "cuda")), dataset.collate(sessions, "cpu").audio
 
@@ -188,6 +194,28 @@ def test_a_resident_store_that_is_prepared_anew_is_never_mistaken_for_the_old_on
     check(*loaded)
     with pytest.raises(ots.DataError, match="replaced while in use"):
         check(*never_loaded)
+
+
+def test_resident_speech_is_loaded_once_for_all_datasets_and_freed_with_the_last(tmp_path, monkeypatch):
+    corpus, loaded = ots.Corpus.open(generate_store(tmp_path / "store", 4, 10)), []
+    load = DeviceCache._load
+
+    def noting(cache, device):
+        samples = load(cache, device)
+        if corpus.stores[0].buffer in cache.offsets:
+            loaded.append(weakref.ref(samples))
+        return samples
+
+    monkeypatch.setattr(DeviceCache, "_load", noting)
+    datasets = [
+        ots.SessionDataset(corpus, ots.Config(duration=4, noise=noise), resident=True)
+        for noise in (None, {"prob": 1})
+    ]
+    assert all(one.collate([one.session(0)], "cuda").to("cpu").audio.any() for one in datasets)
+    assert len(loaded) == 1
+    datasets.clear()
+    gc.collect()
+    assert loaded[0]() is None
 
 
 def test_a_batch_that_is_kept_is_never_overwritten(corpus):
@@ -218,8 +246,5 @@ def test_mulaw_is_g711_as_libsndfile_codes_it():
     file = io.BytesIO()
     soundfile.write(file, samples, 8000, "ULAW", format="WAV")
     file.seek(0)
-    rows = torch.from_numpy(samples / np.float32(32768)).repeat(3, 1)
-    apply_mulaw(rows[:1], torch.tensor([True]))
-    apply_mulaw(rows[1:], torch.tensor([True, False]))
-    expected = soundfile.read(file)[0]
-    assert np.array_equal(rows, [expected, expected, samples / 32768])
+    audio = torch.from_numpy(samples / np.float32(32768)).repeat(5, 1, 1)
+    assert np.array_equal(Mulaw().apply(audio, torch.empty(5, 0), 8000)[:, 0], [soundfile.read(file)[0]] * 5)

@@ -130,7 +130,7 @@ def test_the_floor_has_its_level_everywhere_and_differs_between_sessions_and_mic
     reverb = FEW_ROOMS | {"microphones": {"count": 2}}
     made, batch = render(corpus, 4, duration=12, stems=True, reverb=reverb)
     for session, floor in zip(made, batch.noise.numpy(), strict=True):
-        level = 10 * np.log10(session.floor.power)
+        level = 10 * np.log10(session.noise_floor.power)
         assert -75 <= level <= -55
         assert [decibels(part) for part in floor.reshape(-1, 3000)] == pytest.approx([level] * 128, abs=0.6)
     assert np.abs(np.corrcoef(batch.noise.flatten(0, 1)) - np.eye(8)).max() < 0.03

@@ -7,7 +7,7 @@ import torch
 
 import onthefly_sim as ots
 from benchmarks.gpu import gpu_dataset
-from onthefly_sim.render import fused
+from onthefly_sim.render.backends import device
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CASES = {
@@ -24,11 +24,23 @@ CASES = {
 }
 
 
+@pytest.fixture
+def kernels():
+    return pytest.importorskip("onthefly_sim.render.backends.triton_kernels", reason="needs Triton")
+
+
+@pytest.mark.parametrize("broken", ["add_spans", "filter_and_sum"])
+def test_the_check_at_first_use_passes_the_kernels_and_notices_a_wrong_one(kernels, broken, monkeypatch):
+    device.compare_with_torch(kernels, torch.device(DEVICE))
+    right = getattr(kernels, broken)
+    monkeypatch.setattr(kernels, broken, lambda first, second, *rest: right(first, second.roll(1), *rest))
+    with pytest.raises(ArithmeticError, match="differ"):
+        device.compare_with_torch(kernels, torch.device(DEVICE))
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_the_kernels_agree_with_the_cpu(corpus, case, monkeypatch):
-    kernels = pytest.importorskip("onthefly_sim.render.triton_kernels", reason="needs Triton")
-    kernels.launch_each(torch.device(DEVICE))
-    monkeypatch.setattr(fused, "kernels_for", lambda device: kernels)
+def test_the_kernels_agree_with_the_cpu(corpus, case, kernels, monkeypatch):
+    monkeypatch.setattr(device, "triton_kernels", lambda _: kernels)
     config = ots.Config(**{"duration": 2.01, "speakers": 2} | CASES[case])
     dataset = gpu_dataset(corpus, config, channels=3 if case == "array" else 1)
     made = [dataset.session(index) for index in range(3)]
@@ -40,6 +52,6 @@ def test_the_kernels_agree_with_the_cpu(corpus, case, monkeypatch):
 
 
 def test_without_triton_a_gpu_gets_the_torch_calls_and_a_warning(monkeypatch):
-    monkeypatch.setitem(sys.modules, "onthefly_sim.render.triton_kernels", None)
+    monkeypatch.setitem(sys.modules, "onthefly_sim.render.backends.triton_kernels", None)
     with pytest.warns(UserWarning, match="Triton does not run"):
-        assert fused.kernels_for.__wrapped__(torch.device("cuda")) is None
+        assert device.triton_kernels.__wrapped__(torch.device("cuda")) is None

@@ -6,18 +6,18 @@ import torch
 import triton
 import triton.language as tl
 
-from onthefly_sim.render import placement
+from onthefly_sim.render import spans
 
 TILE = 2048
 WARPS = 8
 
-SRC, DST, LEN = tl.constexpr(placement.SRC), tl.constexpr(placement.DST), tl.constexpr(placement.LEN)
-FADE_IN, FADE_OUT = tl.constexpr(placement.FADE_IN), tl.constexpr(placement.FADE_OUT)
-HEAD, TAIL = tl.constexpr(placement.HEAD), tl.constexpr(placement.TAIL)
+SRC, DST, LEN = tl.constexpr(spans.SRC), tl.constexpr(spans.DST), tl.constexpr(spans.LEN)
+FADE_IN, FADE_OUT = tl.constexpr(spans.FADE_IN), tl.constexpr(spans.FADE_OUT)
+HEAD, TAIL = tl.constexpr(spans.HEAD), tl.constexpr(spans.TAIL)
 QUARTER_TURN = tl.constexpr(math.pi / 2)
 
 
-def add_stretches(
+def add_spans(
     out: torch.Tensor,
     source: torch.Tensor,
     table: torch.Tensor,
@@ -25,40 +25,31 @@ def add_stretches(
     reached: torch.Tensor,
     overwrite: bool,
 ) -> None:
-    """Add, or write, stretches in order of DST. `reached` is the running maximum of their ends."""
+    """Add, or write, spans in order of DST. `reached` is the running maximum of their ends."""
     firsts = torch.searchsorted(reached, torch.arange(0, len(out), TILE, device=out.device), right=True)
     sizes = len(out), len(source), len(reached), table.stride(0)
     with torch.cuda.device_of(out):
-        _add_stretches[(len(firsts),)](
+        _add_spans[(len(firsts),)](
             out, source, table, gain, firsts, *sizes, overwrite, TILE, num_warps=WARPS
         )
 
 
 def filter_and_sum(
-    spectra: torch.Tensor, filters: torch.Tensor, tracks: torch.Tensor, bags: torch.Tensor
+    spectra: torch.Tensor, filters: torch.Tensor, tracks: torch.Tensor, groups: torch.Tensor
 ) -> torch.Tensor:
-    """As the torch form in `convolution`, for a tile whose last bag is padding."""
+    """As `Backend.filter_and_sum`, for a tile whose last group is padding."""
     _, channels, bins = filters.shape
-    sums = spectra.new_empty(len(bags), channels, bins)
+    sums = spectra.new_empty(len(groups), channels, bins)
     pairs = [torch.view_as_real(values.contiguous()) for values in (sums, spectra, filters)]
     with torch.cuda.device_of(sums):
-        _multiply_add[(len(bags), channels, triton.cdiv(bins, TILE // 2))](
-            *pairs, tracks, bags, bins, TILE // 2, num_warps=WARPS
+        _multiply_add[(len(groups), channels, triton.cdiv(bins, TILE // 2))](
+            *pairs, tracks, groups, bins, TILE // 2, num_warps=WARPS
         )
     return sums
 
 
-def launch_each(device: torch.device) -> None:
-    """Run both kernels on silence. Raises where they cannot be compiled or launched."""
-    silence = torch.zeros(16, dtype=torch.float32, device=device)
-    table = torch.zeros(1, 9, dtype=torch.int64, device=device)
-    add_stretches(silence, silence, table, silence, table[0, :1], overwrite=True)
-    spectra = torch.view_as_complex(silence.view(1, 8, 2))
-    filter_and_sum(spectra, spectra[None], table[0], table[0])
-
-
 @triton.jit(do_not_specialize=["source_size", "count"])
-def _add_stretches(
+def _add_spans(
     out: tl.tensor,
     source: tl.tensor,
     table: tl.tensor,
@@ -78,16 +69,16 @@ def _add_stretches(
     row = tl.load(firsts + tl.program_id(0))
     begin = tl.load(table + row * stride + DST, row < count, other=start + tile)
     while begin < start + tile:
-        stretch = table + row * stride
-        length = tl.load(stretch + LEN)
+        span = table + row * stride
+        length = tl.load(span + LEN)
         if begin + length > start:
             elapsed = (start - begin).to(tl.int32) + lanes
             left = length.to(tl.int32) - 1 - elapsed
-            first = tl.load(stretch + SRC)
+            first = tl.load(span + SRC)
             is_heard = (elapsed >= 0) & (left >= 0) & (first >= 0) & (first + length <= source_size)
             samples = tl.load(source + first + elapsed, is_heard, other=0).to(tl.float32)
-            rising = _ramp(elapsed, tl.load(stretch + HEAD), tl.load(stretch + FADE_IN))
-            falling = _ramp(left, tl.load(stretch + TAIL), tl.load(stretch + FADE_OUT))
+            rising = _ramp(elapsed, tl.load(span + HEAD), tl.load(span + FADE_IN))
+            falling = _ramp(left, tl.load(span + TAIL), tl.load(span + FADE_OUT))
             envelope = _sine(tl.minimum(tl.minimum(rising, falling), 1.0) * QUARTER_TURN)
             total += tl.where(is_heard, samples * tl.load(gains + row) * envelope, 0.0)
         row += 1
@@ -115,21 +106,21 @@ def _multiply_add(
     spectra: tl.tensor,
     filters: tl.tensor,
     tracks: tl.tensor,
-    bags: tl.tensor,
+    groups: tl.tensor,
     bins: tl.tensor,
     tile: tl.constexpr,
 ) -> None:
-    bag, channel, channels = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.num_programs(1)
+    group, channel, channels = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.num_programs(1)
     at = tl.program_id(2) * tile + tl.arange(0, tile)
     parts, is_bin = 2 * at[:, None] + tl.arange(0, 2)[None, :], at[:, None] < bins
     real, imaginary = tl.zeros((tile,), tl.float32), tl.zeros((tile,), tl.float32)
-    block = tl.load(bags + bag)
-    stop = tl.load(bags + bag + 1, bag + 1 < tl.num_programs(0), other=0)
+    block = tl.load(groups + group)
+    stop = tl.load(groups + group + 1, group + 1 < tl.num_programs(0), other=0)
     while block < stop:
         a, b = tl.split(tl.load(spectra + block * bins * 2 + parts, is_bin))
-        response = tl.load(tracks + block) * channels + channel
-        c, d = tl.split(tl.load(filters + response * bins * 2 + parts, is_bin))
+        rir = tl.load(tracks + block) * channels + channel
+        c, d = tl.split(tl.load(filters + rir * bins * 2 + parts, is_bin))
         real += a * c - b * d
         imaginary += a * d + b * c
         block += 1
-    tl.store(sums + (bag * channels + channel) * bins * 2 + parts, tl.join(real, imaginary), is_bin)
+    tl.store(sums + (group * channels + channel) * bins * 2 + parts, tl.join(real, imaginary), is_bin)

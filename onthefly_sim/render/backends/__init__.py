@@ -1,0 +1,1 @@
+"""The few operations that the CPU and a GPU each do in their own way."""
