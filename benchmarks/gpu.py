@@ -12,8 +12,8 @@ import torch
 
 import onthefly_sim as ots
 from benchmarks import options
+from benchmarks.generated_store import generate_store
 from onthefly_sim.acoustics.reverb import Reverb, bank_from_arrays
-from onthefly_sim.store.generated import generate_store
 
 TIMED = ots.Config(duration=90, speakers=4, noise={"prob": 1})
 OPTIONS = {name: options.OPTIONS[name] for name in ("speed", "telephone", "48 kHz", "stems")}

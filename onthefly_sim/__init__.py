@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from onthefly_sim.export.run import export_sessions as export_sessions
     from onthefly_sim.fitting.fit import fit as fit
     from onthefly_sim.ingest.align.job import align as align
+    from onthefly_sim.ingest.alignment import Alignment as Alignment
     from onthefly_sim.ingest.prepare import prepare as prepare
     from onthefly_sim.integrations.lightning import SessionDataModule as SessionDataModule
     from onthefly_sim.integrations.lightning import SessionMonitor as SessionMonitor
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that a worker or a command imports only what it needs.
 _HOMES = {
+    "Alignment": "ingest.alignment",
     "Batch": "data.batch",
     "Blend": "config.schedule",
     "Config": "config.config",

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import onthefly_sim as ots
-from onthefly_sim.store.generated import generate_store
+from benchmarks.generated_store import generate_store
+from onthefly_sim.demo import VOICES
 
 # Tests run side by side and start workers, and idle threads would spin against them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -52,3 +53,15 @@ def librispeech(shared_data, tmp_path_factory):
     speech = shared_data / "speech"
     path = tmp_path_factory.mktemp("stores") / "librispeech"
     return ots.Corpus.open(ots.prepare(speech / "LibriSpeech", path, alignments=speech / "alignments"))
+
+
+@pytest.fixture(scope="session")
+def voices(tmp_path_factory):
+    """The twelve synthetic voices that come with the package."""
+    return ots.Corpus.open(ots.prepare(VOICES, tmp_path_factory.mktemp("stores") / "voices", progress=False))
+
+
+@pytest.fixture(scope="session", params=["voices", "librispeech"])
+def speech_corpus(request):
+    """Speech with real words: the bundled voices everywhere, and LibriSpeech where ../shared has it."""
+    return request.getfixturevalue(request.param)

@@ -12,8 +12,8 @@ from onthefly_sim.acoustics.measured_rir import MAX_SECONDS, Measured, measured_
 from onthefly_sim.acoustics.room_settings import MAX_POSITIONS
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.base.threads import map_on_threads
-from onthefly_sim.io.audio import decode_audio
-from onthefly_sim.io.audio_sources import AudioSource, Excerpt, report_left_out
+from onthefly_sim.io.audio import Excerpt, decode_audio
+from onthefly_sim.io.audio_sources import AudioSource, report_left_out
 from onthefly_sim.io.cache import digest
 from onthefly_sim.io.ragged import write_index, write_items
 

@@ -10,9 +10,9 @@ import soxr
 from onthefly_sim.acoustics.noise_set import NoiseClip, write_clips
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.base.threads import map_on_threads
-from onthefly_sim.io.audio import decode_audio
+from onthefly_sim.io.audio import Excerpt, decode_audio
 from onthefly_sim.io.audio_buffer import FULL_SCALE
-from onthefly_sim.io.audio_sources import AudioSource, Excerpt, report_left_out
+from onthefly_sim.io.audio_sources import AudioSource, report_left_out
 from onthefly_sim.io.cache import digest
 from onthefly_sim.io.ragged import write_index
 

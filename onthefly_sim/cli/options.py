@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.settings import suggestion
 from onthefly_sim.config.config import Config
 from onthefly_sim.config.files import parse_yaml, preset_names
 from onthefly_sim.corpus.corpus import Corpus
@@ -18,14 +19,18 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
         metavar="CONFIG",
         help=f"a YAML file, or a preset: {', '.join(preset_names())} (default: the default settings)",
     )
-    add(
+    add_set_option(parser)
+    add("--seed", type=int, default=0, metavar="S", help="decides every session (default: 0)")
+
+
+def add_set_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--set",
         action="append",
         default=[],
         metavar="KEY=VALUE",
         help="change a setting, such as duration=30 or reverb.prob=1; may be repeated",
     )
-    add("--seed", type=int, default=0, metavar="S", help="decides every session (default: 0)")
 
 
 def add_speaker_options(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +75,8 @@ def load_config(name: str) -> Config:
     if name.lower() in preset_names():
         return Config.preset(name)
     raise ConfigError(
-        f"--config {name}: no such file or preset; give a YAML file or one of {', '.join(preset_names())}"
+        f"{name}: no such file or preset; {suggestion(name, preset_names())}give a YAML file or one of "
+        f"{', '.join(preset_names())}"
     )
 
 

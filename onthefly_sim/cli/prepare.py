@@ -1,19 +1,25 @@
 """`onthefly-sim prepare`."""
 
 import argparse
+import sys
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.ingest.prepare import PrepareOptions, prepare
-from onthefly_sim.ingest.recipes import PREFIX, recipe_items
+from onthefly_sim.ingest.recipes import PREFIX
 from onthefly_sim.store.store import Store
 from onthefly_sim.store.summary import summarise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="SOURCE", help="an audio folder, a lhotse or NeMo manifest, or lhotse:librispeech")
+    add(
+        "source",
+        metavar="SOURCE",
+        help="an audio folder, a lhotse or NeMo manifest, a Kaldi or Shar folder, or lhotse:librispeech",
+    )
     add("store", metavar="STORE", help="a new or empty folder, or a store to replace")
     add(
         "--alignments",
@@ -26,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--speakers",
         metavar="RULE",
-        help="folder, top-folder, file, a utt2spk file, or a pattern with one group (default: the "
+        help="folder, top-folder, file, alignment, a utt2spk file, or a pattern with one group (default: the "
         "alignment, utt2spk, or an unambiguous layout)",
     )
     add(
@@ -47,21 +53,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--jobs", type=int, metavar="N", help="threads (default: one for each core)")
     add("--no-progress", dest="progress", action="store_false", help="show no progress bar")
+    add(
+        "--reader",
+        action="append",
+        default=[],
+        metavar="ENDING=MODULE:FUNCTION",
+        help="your own reader of alignments, such as .wrd=my_readers:read_timit; may be repeated",
+    )
+    add_recipe_options(parser)
+
+
+def add_recipe_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(f"public corpora, with {PREFIX}NAME as SOURCE").add_argument
     add("--corpus-dir", metavar="FOLDER", help="your copy of the corpus (default: download it)")
-    add("--parts", nargs="+", metavar="PART", help="its subsets, such as train-clean-100")
+    add("--parts", nargs="+", metavar="PART", help="its subsets (default: those for training, or dev-clean)")
     add("--recipe-option", action="append", default=[], metavar="KEY=VALUE", help="such as mic=ihm")
 
 
+def recipe_options(args: argparse.Namespace) -> dict[str, Any]:
+    return dict(map(_key_and_value, args.recipe_option))
+
+
 def run(args: argparse.Namespace) -> None:
-    source = args.source
-    if source.startswith(PREFIX):
-        options = dict(map(_key_and_value, args.recipe_option))
-        source = recipe_items(source.removeprefix(PREFIX), args.corpus_dir, args.parts, options)
-    elif args.corpus_dir or args.parts or args.recipe_option:
-        raise ConfigError(f"--corpus-dir, --parts and --recipe-option need a SOURCE like {PREFIX}librispeech")
-    names = [field.name for field in fields(PrepareOptions)]
-    path = prepare(source, args.store, **{name: getattr(args, name) for name in names})
+    if args.reader:
+        sys.path.append(str(Path.cwd()))
+    names = [*(field.name for field in fields(PrepareOptions)), "corpus_dir", "parts"]
+    path = prepare(
+        args.source,
+        args.store,
+        readers=dict(reader.partition("=")[::2] for reader in args.reader),
+        recipe_options=recipe_options(args),
+        **{name: getattr(args, name) for name in names},
+    )
     print(summarise(Store(path)))
 
 

@@ -117,14 +117,17 @@ class _Size:
             raise ConfigError(f"{line}: over {MOST_VALUES:,} values, counting aliases; no config needs that")
 
 
-def write_yaml(values: dict[str, Any], path: Path) -> None:
+def as_yaml(values: dict[str, Any]) -> str:
     import yaml
 
     try:
-        text = yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
+        return yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
     except yaml.representer.RepresenterError as error:
         raise ConfigError(
             f"{error.args[-1]!r} cannot be written as YAML; keep this config in Python"
         ) from None
+
+
+def write_yaml(values: dict[str, Any], path: Path) -> None:
     with atomic_write(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(as_yaml(values), encoding="utf-8")

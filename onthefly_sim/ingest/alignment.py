@@ -32,21 +32,28 @@ _SOUND_KINDS = {
     **dict.fromkeys(("breath", "inhal", "exhal"), "breath"),
     **{kind: kind for kind in ("cough", "sigh", "sniff")},
 }
-_PLACEHOLDER = re.compile(r"(speaker|spk)[ _-]?(\d{1,2}|[a-z])|[a-z]", re.I)
+
+
+class UnknownFormat(ValueError):
+    """A file has a known ending, and is no alignment of any kind."""
 
 
 @dataclass
 class Alignment:
-    """Labels of one speaker in one recording.
+    """Labels of one speaker in one recording. A reader needs to give only the first two or three fields.
 
     Attributes:
-        recording: The name by which the alignment refers to the audio.
+        recording: The audio file's name, with or without its ending, or its id in a manifest.
+        words: Start, end and label of each word, in seconds from the start of the recording.
+        speaker: None leaves it to the `speakers` option.
         kind: What `words` holds: aligned `words`; stretches of `speech`, usable without word times; or
             `turns`, which say who speaks and what, and are too loose to use until they are aligned.
         local: The speaker's label, such as SPEAKER_00, means nothing outside this recording.
+        firm: The format names speakers on purpose, as an RTTM does and the name of a tier may not.
         channel: A channel's number from 0, or a CTM or RTTM label that is yet to be interpreted.
         span: The seconds that were labelled. Audio outside may hold anything.
-        audio: A path or lhotse recording, where the format names one.
+        audio: A path, `EncodedAudio` or lhotse recording, where the format names one.
+        alias: A name by which other files may refer to `span`, counting their times from its start.
         problem: Why the recording's labels cannot be trusted.
         origin: The file that this was read from.
         dialogue, order: The conversation that it belongs to, and its place in that script. Alignments of
@@ -65,6 +72,8 @@ class Alignment:
     origin: str = ""
     dialogue: str | None = None
     order: float = 0.0
+    firm: bool = False
+    alias: str = ""
 
 
 @lru_cache(maxsize=1 << 14)
@@ -89,12 +98,9 @@ def script_place(fields: Mapping[str, Any], default_order: float = 0.0) -> dict[
     dialogue, order = fields.get("dialogue"), fields.get("order")
     if dialogue is None or dialogue == "":
         return {}
-    return {"dialogue": str(dialogue), "order": default_order if order is None else float(order)}
-
-
-def is_placeholder(speaker: str | None) -> bool:
-    """Whether a label only numbers the speakers of one recording, as `A` and `SPEAKER_01` do."""
-    return bool(speaker and _PLACEHOLDER.fullmatch(speaker))
+    if not math.isfinite(order := float(default_order if order is None else order)):
+        raise ValueError(f"its order is {order}; give a number")
+    return {"dialogue": str(dialogue), "order": order}
 
 
 def words_from_ends(labels: list[str], ends: list[float], offset: float = 0.0) -> list[Interval]:

@@ -3,34 +3,41 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from onthefly_sim.ingest.alignment import UNTIMED, Alignment, label_kind
+from onthefly_sim.io.speaker_labels import is_placeholder
 
 # Turns are drawn loosely, so a word may reach this far into a neighbour's.
 _SLACK = 0.02
+_LETTERS = "ABCDEFGH"
 
 
 def number_channels(alignments: list[Alignment]) -> None:
     """Turn CTM and RTTM channel labels into numbers from 0, or None where they pick out nothing.
 
-    Most tools write one label whatever the audio has, so a file's labels count only if they differ.
+    Most tools write `1` or `0` whatever the audio has, so these count only beside another channel.
     """
-    for origin in {t.origin for t in alignments}:
-        labelled = [t for t in alignments if t.origin == origin and isinstance(t.channel, str)]
-        labels = {str(t.channel).upper() for t in labelled}
-        order = "ABCDEFGH" if labels <= set("ABCDEFGH") else "01234567" if "0" in labels else "12345678"
-        for alignment in labelled:
-            label = str(alignment.channel).upper()
-            # NeMo writes the speaker in the channel's place.
-            if len(labels) > 1 and labels <= set(order) and alignment.speaker != alignment.channel:
-                alignment.channel = order.index(label)
-                continue
-            if len(labels) > 1 and not alignment.speaker:
-                alignment.speaker, alignment.local = str(alignment.channel), len(label) == 1
-            alignment.channel = None
+    labels: dict[str, set[str]] = {}
+    for alignment in alignments:
+        if isinstance(alignment.channel, str):
+            labels.setdefault(alignment.origin, set()).add(alignment.channel.upper())
+    numbered = {alignment.channel for alignment in alignments if isinstance(alignment.channel, int)}
+    for alignment in alignments:
+        if not isinstance(alignment.channel, str):
+            continue
+        label, own = alignment.channel, labels[alignment.origin]
+        order = _LETTERS if own <= set(_LETTERS) else "01234567" if "0" in own else "12345678"
+        # NeMo writes the speaker in the channel's place.
+        channel = order.index(label.upper()) if own <= set(order) and alignment.speaker != label else None
+        if len(own) > 1 and channel is None and not alignment.speaker:
+            alignment.speaker, alignment.local = label, is_placeholder(label, or_digit=True)
+        is_default = label == "0" or (label == "1" and {"2"} not in labels.values())
+        if len(own) == 1 and (is_default or (numbered and channel not in numbered)):
+            channel = None
+        alignment.channel = channel
 
 
 def attribute(alignments: list[Alignment]) -> list[Alignment]:
@@ -47,7 +54,7 @@ def attribute(alignments: list[Alignment]) -> list[Alignment]:
     turns = [replace(t, words=[turn], span=turn[:2]) for t in coarse for turn in t.words]
     starts, ends = np.array([turn.span for turn in turns]).reshape(-1, 2).T
     result = [t for t in alignments if t.kind != finest and t.origin in origins]
-    filled: dict[tuple[int, str], Alignment] = {}
+    filled: dict[tuple[Any, ...], Alignment] = {}
     covered = np.zeros(len(turns), bool)
     for alignment in fine:
         possible = np.array([_may_hold(turn, alignment) for turn in turns], bool)
@@ -69,14 +76,24 @@ def attribute(alignments: list[Alignment]) -> list[Alignment]:
                 holders = holders[:1]
             # A word in two people's turns is given to both, and so is left out as overlapped.
             for i in holders:
-                fresh = replace(turns[i], words=[], kind=finest, origin=alignment.origin)
-                fresh.speaker = fresh.speaker or alignment.speaker
+                key = i, alignment.origin, alignment.speaker, alignment.channel
+                if key not in filled:
+                    fresh = replace(turns[i], words=[], kind=finest, origin=alignment.origin)
+                    if not fresh.speaker:
+                        fresh.speaker, fresh.local, fresh.firm = (
+                            alignment.speaker,
+                            alignment.local,
+                            alignment.firm,
+                        )
+                    if fresh.channel is None:
+                        fresh.channel = alignment.channel
+                    filled[key] = fresh
                 word = (
                     (start, end, label)
                     if finest == "words"
                     else (max(start, starts[i]), min(end, ends[i]), label)
                 )
-                filled.setdefault((i, alignment.origin), fresh).words.append(word)
+                filled[key].words.append(word)
                 covered[i] = True
         if strays.words:
             result.append(strays)

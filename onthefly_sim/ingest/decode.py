@@ -1,4 +1,4 @@
-"""The work on one recording, on any thread: plan its spans as jobs, then decode them."""
+"""The work on one recording, on any thread: find its utterances, then decode and measure them."""
 
 from __future__ import annotations
 
@@ -14,11 +14,10 @@ from onthefly_sim.ingest.alignment import UNTIMED, Alignment, label_kind
 from onthefly_sim.ingest.catalog import Recording
 from onthefly_sim.ingest.report import LeftOut, Reason, Unusable
 from onthefly_sim.ingest.segmenter import Label, UtteranceSpan, segment
-from onthefly_sim.ingest.sources import describe, locate, opened
+from onthefly_sim.ingest.sources import describe, is_lhotse, locate, opened
 from onthefly_sim.io.audio_buffer import FULL_SCALE
 from onthefly_sim.store.hum import hum_power, remove_hum
-from onthefly_sim.store.source_audio import file_marks, quantise, read_frames
-from onthefly_sim.store.writer import StoredUtterance, VocalSound
+from onthefly_sim.store.writer import StoredUtterance, VocalSound, file_marks, quantise
 
 # Audio whose lowest band is weaker than this, against its speech, stays bit for bit as it is.
 HUM_THRESHOLD_DB = -25.0
@@ -52,8 +51,9 @@ def start_jobs(recording: Recording, rate: int, index_only: bool) -> list[Decode
     try:
         whole = locate(recording.audio, None)[0]
         with opened(whole) as file:
-            # Labels with no channel may be heard on any of them.
-            together = None in channels or (file.channels == 1 and isinstance(recording.audio, str))
+            # Labels with no channel may be heard on any of them. One side of a call is often saved alone.
+            is_alone = file.channels == 1 and (len(channels) == 1 or not is_lhotse(recording.audio))
+            together = None in channels or is_alone
             for channel in [None] if together else sorted(int(c or 0) for c in channels):
                 group = [t for t in alignments if channel is None or t.channel in (None, channel)]
                 jobs += _plan_channel(recording, channel, group, file, rate, index_only)
@@ -81,13 +81,13 @@ def _plan_channel(
     index_only: bool,
 ) -> list[DecodeJob]:
     audio, place = locate(recording.audio, channel)
-    one_source = isinstance(recording.audio, str) or len(recording.audio.sources) == 1
+    one_source = not is_lhotse(recording.audio) or len(recording.audio.sources) == 1
     with opened(audio, whole if one_source else None) as file:
-        length, channels = file.frames * rate // file.samplerate, file.channels
+        length, channels = file.length * rate // file.sample_rate, file.channels
     if place is not None and place >= channels:
         raise Unusable(Reason.UNREADABLE, f"it names channel {place + 1}, and the audio has {channels}")
     if index_only and not isinstance(audio, str):
-        raise Unusable(Reason.NOT_A_FILE, "lhotse computes it")
+        raise Unusable(Reason.NOT_A_FILE, "it is in memory, or lhotse computes it")
     spans, faults = segment(alignments, length, rate)
     marks = file_marks(audio) if index_only and spans else ()
     jobs, samples = [DecodeJob(recording.name, audio, place, marks=marks)], 0
@@ -113,9 +113,9 @@ def decode(job: DecodeJob, rate: int, open_file: Any = None) -> DecodeJob:
     """Turn the job's spans into utterances."""
     try:
         with opened(job.audio, open_file) as file:
-            dtype = "int16" if (file.subtype, file.samplerate) == ("PCM_16", rate) else "float32"
+            dtype = "int16" if (file.subtype, file.sample_rate) == ("PCM_16", rate) else "float32"
             while job.spans:
-                frames = read_frames(file, job.spans[0].start, job.spans[0].stop, rate, dtype)
+                frames = file.read(job.spans[0].start, job.spans[0].stop, rate, dtype)
                 span = job.spans.pop(0)
                 try:
                     job.utterances.append(_utterance(span, frames, job.channel, file.subtype, rate))
@@ -178,7 +178,7 @@ def _vocal_sounds(
 ) -> Iterator[VocalSound]:
     """They get the channel, filter and gain of their utterance, or less gain if they would clip."""
     for kind, start, end in span.sounds:
-        audio = np.ascontiguousarray(read_frames(file, start, end, rate)[:, nearest.channel])
+        audio = np.ascontiguousarray(file.read(start, end, rate)[:, nearest.channel])
         if len(audio) < end - start or not np.isfinite(audio).all():
             continue
         audio = remove_hum(audio, rate) if nearest.hum else audio

@@ -20,7 +20,7 @@ def name_dialogue(recording: Recording, pattern: re.Pattern[str] | None) -> None
             )
         order = float(place or 0)
     elif len({alignment.speaker for alignment in recording.alignments}) > 1:
-        dialogue = recording.name
+        dialogue = f"{recording.name}#{recording.repeat}" if recording.repeat else recording.name
     for alignment in recording.alignments:
         if alignment.dialogue is None:
             alignment.dialogue, alignment.order = dialogue, order

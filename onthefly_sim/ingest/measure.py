@@ -33,7 +33,7 @@ def background_power(audio: np.ndarray, words: np.ndarray, rate: int) -> np.ndar
     if len(starts) < _FEWEST_FRAMES:
         return np.zeros(BANDS)
     frames = np.array([audio[at : at + size] for at in starts[:: -(-len(starts) // _MOST_FRAMES)]])
-    power = np.square(np.fft.rfft(frames * window).view(np.float32)) @ bands
+    power = np.square(np.fft.rfft(frames * window).astype(np.complex64, copy=False).view(np.float32)) @ bands
     # Zeros that pad a file say nothing of its room, unless they are all that its pauses hold.
     sounding = power[power.any(axis=1)]
     if len(sounding) < max(_FEWEST_FRAMES, len(power) / 3):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -21,12 +21,14 @@ from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.collect import Collector, existing
 from onthefly_sim.ingest.decode import DecodeJob, decode, failed_job, start_jobs
 from onthefly_sim.ingest.dialogues import name_dialogue
-from onthefly_sim.ingest.readers.formats import READERS
+from onthefly_sim.ingest.readers.formats import Reader, with_own_readers
+from onthefly_sim.ingest.recipes import PREFIX, recipe_items
 from onthefly_sim.ingest.report import ORDINARY, Reason, Report, Unusable
 from onthefly_sim.ingest.speakers import SpeakerNamer, compile_pattern
 from onthefly_sim.ingest.vad import add_speech, require_vad
+from onthefly_sim.io.cache import digest
 from onthefly_sim.store import layout
-from onthefly_sim.store.publish import claim, draft_of
+from onthefly_sim.store.publish import claim, draft_of, scratch_file
 from onthefly_sim.store.store import Store
 from onthefly_sim.store.writer import StoreWriter
 
@@ -38,7 +40,7 @@ class PrepareOptions(Settings):
     Attributes:
         alignments: Files or folders. By default an audio folder's alignments are looked for in it.
         sample_rate: The store's rate, in Hz.
-        speakers: `folder`, `top-folder`, `file`, a utt2spk file, or a pattern with one group.
+        speakers: `folder`, `top-folder`, `file`, `alignment`, a utt2spk file, or a pattern with one group.
         dialogues: A pattern for recording names. Its groups give the dialogue and, optionally, the order.
         audio_root: Where a manifest's relative paths start.
         index_only: Leave the audio in its files instead of copying it.
@@ -66,28 +68,52 @@ class PrepareOptions(Settings):
         require_vad(self.vad)
 
 
-def prepare(source: Any, store: str | os.PathLike[str], **options: Any) -> Path:
+def prepare(
+    source: Any,
+    store: str | os.PathLike[str],
+    *,
+    readers: Mapping[str, Reader | str] | None = None,
+    corpus_dir: str | os.PathLike[str] | None = None,
+    parts: Sequence[str] | None = None,
+    recipe_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Path:
     """Write a store, unless `store` was already prepared from the same input, and return its path.
 
     Args:
-        source: An audio folder, a lhotse or NeMo manifest, or lhotse cuts.
+        source: A folder of audio, a lhotse or NeMo manifest, a Kaldi or Shar folder, `lhotse:NAME` for a
+            public corpus, lhotse cuts, or any iterable of dicts or tuples of audio, speaker and words.
         store: A new or empty folder, or a store, which is replaced once the new one is whole.
+        readers: For a file ending, a function from a `Path` to its `Alignment`s, or its `module:function`.
+        corpus_dir, parts, recipe_options: For `lhotse:NAME`: your copy of the corpus, its subsets, and
+            further arguments of lhotse's recipe.
         options: The fields of `PrepareOptions`.
     """
-    settings = PrepareOptions.from_dict(options)
+    settings, all_readers = PrepareOptions.from_dict(options), with_own_readers(readers or {})
     path = Path(store).expanduser().resolve()
-    is_path = isinstance(source, str | os.PathLike)
+    name = str(source) if isinstance(source, str | os.PathLike) else "the iterable"
+    if name.startswith(PREFIX):
+        with claim(path):  # A wrong STORE should not cost a download.
+            pass
+        source = list(recipe_items(name.removeprefix(PREFIX), corpus_dir, parts, recipe_options))
+        if name.lower() == f"{PREFIX}librispeech" and not (corpus_dir or settings.alignments or settings.vad):
+            from onthefly_sim.ingest.librispeech_words import word_time_options
+
+            settings = PrepareOptions.from_dict(options | word_time_options(source))
+    elif corpus_dir or parts or recipe_options:
+        raise ConfigError(f"--corpus-dir, --parts and --recipe-option need a SOURCE like {PREFIX}librispeech")
     alignments = [existing(place) for place in settings.alignments or ()]
-    places = [*([existing(source)] if is_path else []), *alignments]
+    places = [*([existing(source)] if isinstance(source, str | os.PathLike) else []), *alignments]
     if any(place.resolve().is_relative_to(path) for place in places):
         raise ConfigError(f"the store {path} would replace its own input; choose a new folder")
-    with claim(path), closing(Catalog()) as catalog, closing(Report()) as report:
+    with claim(path), closing(Catalog(scratch_file(path))) as catalog, closing(Report()) as report:
         folders = [place if place.is_dir() else place.parent for place in places]
         namer = SpeakerNamer(catalog, settings.speakers, folders)
-        _collect(source, Collector(catalog, report, settings.audio_root, bool(alignments)), alignments)
+        collector = Collector(catalog, report, settings.audio_root, bool(alignments), all_readers)
+        _collect(source, collector, alignments)
         decisive = settings.to_dict() | {"jobs": None, "progress": None}
-        catalog.digest.update(ascii([__version__, decisive, report.left_out()]).encode())
-        inputs = catalog.digest.hexdigest()
+        counts = [report.files(reason) for reason in Reason]
+        inputs = digest([__version__, catalog.digest, decisive, counts])
         with suppress(DataError):
             header = Store(path).header
             root = str(catalog.root) if settings.index_only else None
@@ -96,7 +122,7 @@ def prepare(source: Any, store: str | os.PathLike[str], **options: Any) -> Path:
         source_root = (catalog.root or path) if settings.index_only else None
         with draft_of(path) as draft, StoreWriter(draft, settings.sample_rate, source_root) as writer:
             _convert(catalog, namer, writer, report, settings)
-            report.require_usable(str(source) if is_path else "the cuts", settings.max_unusable)
+            report.require_usable(name, settings.max_unusable)
             report.save(draft / layout.LEFT_OUT)
             writer.finish(inputs=inputs, notes=report.notes, left_out=report.left_out())
     return path
@@ -106,9 +132,9 @@ def _collect(source: Any, collector: Collector, alignments: list[Path]) -> None:
     collector.add_source(source, alignments)
     for place in alignments:
         if not collector.add_files(place):
-            raise DataError(f"{place} has no alignments; they end in {', '.join(READERS)}")
-    if collector.is_audio_folder and not alignments:
-        collector.add_files(existing(collector.catalog.root or source))
+            raise DataError(f"{place} has no alignments; they end in {', '.join(collector.readers)}")
+    if collector.folder and not alignments:
+        collector.add_files(collector.folder)
         if Path(source).is_dir():
             # Alignments that lie among the audio are meant for it, so their files have been lost.
             collector.report.failed_recordings += collector.report.files(Reason.NO_AUDIO)

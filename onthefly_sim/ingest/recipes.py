@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-import difflib
+import csv
 import inspect
 import os
+import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.base.errors import ConfigError, DataError, with_audio_backend_remedy
+from onthefly_sim.base.settings import suggestion
 from onthefly_sim.io.cache import cache_root
 
 PREFIX = "lhotse:"
-# The published word alignments do not cover lhotse's default, Mini LibriSpeech, under its own names.
-_DEFAULT_PARTS = {"librispeech": ["dev-clean"]}
+# The folder that each unpacks to. Each has a folder for every part, and is large, so one part is the default.
+_LIBRI = {"librispeech": "LibriSpeech", "libritts": "LibriTTS", "librittsr": "LibriTTS_R"}
+_ALIASES = {"voxceleb1": "voxceleb", "voxceleb2": "voxceleb", "common_voice": "commonvoice"}
+_PARTS_PARAMETERS = ("dataset_parts", "splits", "parts")
 
 
 def recipe_items(
@@ -23,56 +28,101 @@ def recipe_items(
     parts: Sequence[str] | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Iterator[Any]:
-    """The recordings and supervisions of a corpus, for `prepare`. Nothing runs until the first is asked for.
+    """The recordings and supervisions of a corpus. Nothing runs until the first is asked for.
 
     Args:
         name: As in `lhotse.recipes.prepare_NAME`.
         corpus_dir: A copy of the corpus. Without one it is downloaded into the cache.
-        parts: Its subsets, such as `train-clean-100`.
+        parts: Its subsets, such as `train-clean-100`. By default those for training, if it has any.
         options: More arguments for the recipe's download and prepare functions, such as `mic`.
     """
+    name, options = name.lower().replace("-", "_"), dict(options or {})
+    read, download = _functions(name, options)
+    chose_parts = bool(parts or options.keys() & _PARTS_PARAMETERS)
+    folder = Path(corpus_dir).expanduser().absolute() if corpus_dir else None
+    if folder and not folder.is_dir():
+        raise DataError(f"{folder} is not a folder; give --corpus-dir the folder that the corpus unpacks to")
+    if name in _LIBRI and not chose_parts:
+        found = (
+            sorted(part.name for part in _inside(folder, name).glob("*-*") if part.is_dir()) if folder else []
+        )
+        parts = _for_training(found) or ["dev-clean"]
+    if read.__name__ == "prepare_commonvoice" and not chose_parts:
+        parts = ["train"]
+    if parts:
+        options |= {key: list(parts) for key in _PARTS_PARAMETERS}
+    roots = [key for key in inspect.signature(read).parameters if re.search("dir|root|path", key)]
+    if not folder and (download or not options.keys() & roots):
+        folder = _download(name, download, options)
+    if folder:
+        options = _place_corpus(name, _inside(folder, name), roots[0]) | options
+    try:
+        # With relative paths, the audio would be looked for in the current folder.
+        manifests = dict(_leaves(read(**_accepted(read, {"absolute_paths": True} | options))))
+    except Exception as error:  # Recipes report a wrong layout by assertion, and by much else.
+        remedy = "check that --corpus-dir is the folder the corpus unpacks to, and the names in --parts"
+        raise DataError(
+            f"lhotse's {name} recipe failed ({with_audio_backend_remedy(error)}); {remedy}"
+        ) from None
+    if not _accepted(read, options).keys() & _PARTS_PARAMETERS:
+        manifests = _only(manifests, parts, name)
+    for place in sorted(manifests):
+        yield from _items(manifests[place], place, _held_out_speakers(options.get("corpus_dir"), place))
+
+
+def download_folder(name: str) -> Path:
+    return cache_root() / "corpora" / name
+
+
+def _functions(name: str, options: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The recipe's prepare function, and its download function or None."""
     import lhotse.recipes
 
-    name, options = name.lower().replace("-", "_"), dict(options or {})
     known = [n.removeprefix("prepare_") for n in dir(lhotse.recipes) if n.startswith("prepare_")]
-    if name not in known:
-        close = difflib.get_close_matches(name, known, n=3)
-        raise ConfigError(f"lhotse has no recipe {name!r}; use one of {', '.join(close or known)}")
-    read, download = (getattr(lhotse.recipes, f"{step}_{name}", None) for step in ("prepare", "download"))
+    if _ALIASES.get(name, name) not in known:
+        remedy = suggestion(name, known).strip() or f"use one of {', '.join(known)}"
+        raise ConfigError(f"lhotse has no recipe {name!r}; {remedy}")
+    read = getattr(lhotse.recipes, f"prepare_{_ALIASES.get(name, name)}")
+    download = getattr(lhotse.recipes, f"download_{name}", None)
     if unknown := options.keys() - _accepted(read, options).keys() - _accepted(download, options).keys():
         raise ConfigError(
             f"the recipe {name} has no option {min(unknown)!r}; see `lhotse prepare {name} --help`"
         )
-    if parts := parts or (None if corpus_dir else _DEFAULT_PARTS.get(name)):
-        options["dataset_parts"] = list(parts)
-    try:
-        folder = (
-            Path(corpus_dir).expanduser().absolute() if corpus_dir else _download(name, download, options)
-        )
-        manifests = read(folder, **_accepted(read, options))  # type: ignore[misc]
-    except (ConfigError, DataError):
-        raise
-    except Exception as error:  # Recipes report a wrong layout by assertion, and by much else.
-        remedy = "check that --corpus-dir is the folder the corpus unpacks to, and the names in --parts"
-        raise DataError(f"lhotse's {name} recipe failed ({error}); {remedy}") from None
-    if parts and "dataset_parts" not in _accepted(read, options):
-        if missing := set(parts) - set(manifests):
-            raise ConfigError(f"{name} has no part {min(missing)!r}; its parts are {', '.join(manifests)}")
-        manifests = {part: manifests[part] for part in parts}
-    yield from _flatten(manifests)
+    return read, download
 
 
 def _download(name: str, download: Any, options: dict[str, Any]) -> Path:
+    from filelock import FileLock
+
     if download is None:
         raise ConfigError(f"lhotse cannot download {name}; get it from its publisher and give --corpus-dir")
-    arguments = _accepted(download, {"alignments": True} | options)
-    target = cache_root() / "corpora" / name
+    target = download_folder(name)
     target.mkdir(parents=True, exist_ok=True)
+    folder_key = next(key for key in inspect.signature(download).parameters if key.endswith("dir"))
     try:
-        return Path(download(target, **arguments) or target)
+        with FileLock(target / ".lock"):
+            return Path(download(**_accepted(download, options) | {folder_key: target}) or target)
     except Exception as error:  # Each recipe has its own downloader.
         remedy = "run the command again to resume, or get the corpus yourself and give --corpus-dir"
         raise DataError(f"downloading {name} into {target} failed ({error}); {remedy}") from None
+
+
+def _inside(folder: Path, name: str) -> Path:
+    """LibriTTS's downloader, like many a user, gives the folder above the corpus."""
+    return folder / _LIBRI[name] if name in _LIBRI and (folder / _LIBRI[name]).is_dir() else folder
+
+
+def _place_corpus(name: str, folder: Path, parameter: str) -> dict[str, Any]:
+    """The arguments that point the recipe at `folder`."""
+    if name.startswith("voxceleb"):
+        found = [n for n in "12" if (folder / f"vox{n}_meta.csv").is_file() and name[8:] in ("", n)]
+        return {f"voxceleb{n}_root": folder for n in found or name[8:] or "1"}
+    if _ALIASES.get(name, name) == "commonvoice":
+        # lhotse finds only some languages by itself.
+        if (folder / "clips").is_dir():
+            return {parameter: folder.parent, "languages": [folder.name]}
+        return {parameter: folder, "languages": sorted(clips.parent.name for clips in folder.glob("*/clips"))}
+    return {parameter: folder}
 
 
 def _accepted(function: Any, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,11 +130,62 @@ def _accepted(function: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if key in parameters}
 
 
-def _flatten(manifests: Any) -> Iterator[Any]:
-    """The items of nested dicts of manifests, with recordings before the supervisions that name them."""
-    if not isinstance(manifests, dict | tuple):
-        yield from manifests or ()
+def _leaves(manifests: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
+    """Each part's manifests by their type's name, with the keys that lead to it, such as (en, train)."""
+    if not isinstance(manifests, dict):
+        manifests = dict(enumerate(manifests if isinstance(manifests, tuple) else [manifests]))
+    if own := {type(value).__name__: value for value in manifests.values() if not isinstance(value, dict)}:
+        yield place, own
+    for key, value in manifests.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, (*place, str(key)))
+
+
+def _for_training(parts: Sequence[str]) -> list[str]:
+    """The parts whose names say so. If none does, all of them."""
+    training = [part for part in parts if "train" in part.lower()]
+    if training and (others := [part for part in parts if part not in training]):
+        warnings.warn(
+            f"Only {', '.join(training)} is used, and not {', '.join(others)}; see --parts", stacklevel=1
+        )
+    return training or list(parts)
+
+
+def _only(
+    manifests: dict[tuple[str, ...], Any], parts: Sequence[str] | None, name: str
+) -> dict[tuple[str, ...], Any]:
+    names = sorted({key for place in manifests for key in place})
+    if missing := set(parts or ()) - set(names):
+        raise ConfigError(f"{name} has no part {min(missing)!r}; its parts are {', '.join(names)}")
+    parts = parts or _for_training(names)
+    return {place: part for place, part in manifests.items() if not place or set(place) & set(parts)}
+
+
+def _held_out_speakers(folder: Path | None, place: tuple[str, ...]) -> set[str]:
+    """Common Voice's `validated` and `other` also hold clips of its dev and test speakers."""
+    speakers: set[str] = set()
+    if folder and len(place) == 2 and place[1] not in ("dev", "test"):
+        for table in (Path(folder, place[0], f"{part}.tsv") for part in ("dev", "test")):
+            if table.is_file():
+                with table.open(encoding="utf-8") as file:
+                    speakers.update(
+                        row[0] for row in csv.reader(file, "excel-tab", quoting=csv.QUOTE_NONE) if row
+                    )
+    return speakers
+
+
+def _items(manifests: dict[str, Any], place: tuple[str, ...], held_out: set[str]) -> Iterator[Any]:
+    """lhotse 2 gives cuts beside the recordings and supervisions that they repeat."""
+    if "RecordingSet" not in manifests or "SupervisionSet" not in manifests:
+        yield from manifests.get("CutSet") or manifests.get("RecordingSet") or ()
         return
-    values = manifests.values() if isinstance(manifests, dict) else manifests
-    for value in sorted(values, key=lambda value: type(value).__name__ != "RecordingSet"):
-        yield from _flatten(value)
+    # The VoxCeleb recipe puts VoxCeleb2's test speakers among `train`.
+    supervisions = [
+        supervision
+        for supervision in manifests["SupervisionSet"]
+        if supervision.speaker not in held_out
+        and not (place == ("train",) and (supervision.custom or {}).get("split") == "test")
+    ]
+    labelled = {supervision.recording_id for supervision in supervisions}
+    yield from (recording for recording in manifests["RecordingSet"] if recording.id in labelled)
+    yield from supervisions

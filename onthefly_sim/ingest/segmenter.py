@@ -1,4 +1,4 @@
-"""Cuts one channel's labels into utterances: runs of one speaker's sound words, with only silence around."""
+"""Cuts one channel's labels into utterances: runs of one speaker's usable words, with only silence around."""
 
 from __future__ import annotations
 
@@ -18,9 +18,11 @@ from onthefly_sim.ingest.report import Reason, Unusable
 # All in seconds.
 LONGEST_WORD = 5.0
 LONGEST_UTTERANCE = 60.0
-LONGEST_ROOM = 1.0
+LONGEST_MARGIN = 1.0
 SHORTEST_SOUND = 0.05
 _PAST_END = 0.05
+# Diarization labels are drawn loosely, or on the grid of a model's windows.
+_SEGMENT_PAST_END = 1.0
 _OWN_OVERLAP = 0.03
 _SAME_TIME = 0.006
 _OTHERS_OVERLAP = 0.002
@@ -58,7 +60,7 @@ class UtteranceSpan(NamedTuple):
 
 
 def segment(alignments: list[Alignment], length: int, rate: int) -> tuple[list[UtteranceSpan], list[Label]]:
-    """The usable pieces of `length` samples of audio, and the labels that were left out."""
+    """The usable utterances of `length` samples of audio, and the labels that were left out."""
     labels = [label for alignment in alignments for label in _labels(alignment, length, rate)]
     late = [label for label in labels if label.fault is Reason.PAST_END]
     if len(late) > 1:
@@ -68,7 +70,7 @@ def segment(alignments: list[Alignment], length: int, rate: int) -> tuple[list[U
         )
     labels.sort(key=lambda label: (label.start, label.end))
     labels = _mark_overlaps(_settle_own_words(labels, rate), rate)
-    spans, left_out = list(_pieces(labels, length, rate)), [label for label in labels if label.fault]
+    spans, left_out = list(_utterances(labels, length, rate)), [label for label in labels if label.fault]
     if left_out:
         _attach_sounds(spans, labels, length, rate)
     return spans, left_out
@@ -100,6 +102,7 @@ def _attach_sounds(spans: list[UtteranceSpan], labels: list[Label], length: int,
 
 def _labels(alignment: Alignment, length: int, rate: int) -> Iterator[Label]:
     are_words, slack = alignment.kind == "words", _PAST_END * rate
+    late = slack if are_words else _SEGMENT_PAST_END * rate
     for begins, ends, text in alignment.words:
         kind = label_kind(text) if are_words or text else "word"
         if alignment.kind == "turns":
@@ -114,8 +117,10 @@ def _labels(alignment: Alignment, length: int, rate: int) -> Iterator[Label]:
         start, end, fault = round(begins * rate), round(ends * rate), None
         if kind == "noise":
             fault = _MARKS.get(text, Reason.NOISE)
-        elif start >= length or end > length + slack:
+        elif end > length + late or (are_words and start >= length):
             fault = Reason.PAST_END
+        elif not are_words and (start >= length or start == end):
+            continue
         elif end <= max(start, 0) or start < -slack:
             fault = Reason.BAD_LENGTH
         elif are_words and end - start > LONGEST_WORD * rate:
@@ -160,15 +165,20 @@ def _settle_own_words(labels: list[Label], rate: int) -> list[Label]:
 
 def _mark_overlaps(labels: list[Label], rate: int) -> list[Label]:
     """Fault the words that somebody else's label reaches into. Stretches of speech lose only that part."""
-    spans: dict[str | None, list[tuple[int, int]]] = {}
-    for label in labels:
-        spans.setdefault(label.alignment.speaker, []).append((label.start, label.end))
-    if len(spans) < 2:
+    speakers = [label.alignment.speaker for label in labels]
+    numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(speakers))}
+    if len(numbers) < 2:
         return labels
-    others = {who: _union([s for other in spans if other != who for s in spans[other]]) for who in spans}
+    from onthefly_sim.timeline import Timeline  # It loads numba, which read speech does without.
+
+    times = np.array([(label.start, label.end) for label in labels]).T
+    everybody = Timeline.of([numbers[speaker] for speaker in speakers], *times)
+    everybody = everybody[everybody.length > 0]
+    others = {who: everybody[everybody.speaker != number].union() for who, number in numbers.items()}
+    edges = {who: (timeline.start.copy(), timeline.end.copy()) for who, timeline in others.items()}
     marked, slack = [], round(_OTHERS_OVERLAP * rate)
     for label in labels:
-        starts, ends = others[label.alignment.speaker]
+        starts, ends = edges[label.alignment.speaker]
         hits = slice(ends.searchsorted(label.start + slack, "right"), starts.searchsorted(label.end - slack))
         if label.fault or hits.start >= hits.stop:
             marked.append(label)
@@ -183,16 +193,9 @@ def _mark_overlaps(labels: list[Label], rate: int) -> list[Label]:
     return sorted(marked, key=lambda label: (label.start, label.end))
 
 
-def _union(spans: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
-    starts, ends = np.array(sorted(span for span in spans if span[0] < span[1]), np.int64).reshape(-1, 2).T
-    ends = np.maximum.accumulate(ends)
-    apart = starts[1:] > ends[:-1]
-    return np.r_[starts[:1], starts[1:][apart]], np.r_[ends[:-1][apart], ends[-1:]]
-
-
-def _pieces(labels: list[Label], length: int, rate: int) -> Iterator[UtteranceSpan]:
+def _utterances(labels: list[Label], length: int, rate: int) -> Iterator[UtteranceSpan]:
     """Each run of words gets half of the silence that it shares with another label."""
-    room = round(LONGEST_ROOM * rate)
+    margin = round(LONGEST_MARGIN * rate)
     reached, first = None, 0
     for stop in range(1, len(labels) + 1):
         last, following = labels[stop - 1], labels[stop] if stop < len(labels) else None
@@ -203,24 +206,24 @@ def _pieces(labels: list[Label], length: int, rate: int) -> Iterator[UtteranceSp
             following
             and not following.fault
             and following.alignment is last.alignment
-            and following.start - last.end <= 2 * room
+            and following.start - last.end <= 2 * margin
         ):
             continue
         run, span = labels[first:stop], last.alignment.span
-        before = min(room, run[0].start - round(span[0] * rate), run[0].start)
-        after = min(room, round(min(span[1] * rate, length)) - last.end)
+        before = min(margin, run[0].start - round(span[0] * rate), run[0].start)
+        after = min(margin, round(min(span[1] * rate, length)) - last.end)
         if reached is not None:
             before = (
                 0 if labels[first - 1].fault in _MISPLACED else min(before, (run[0].start - reached) // 2)
             )
         if following:
             after = 0 if following.fault in _MISPLACED else min(after, (following.start - last.end) // 2)
-        yield from _short_pieces(run, run[0].start - max(before, 0), last.end + max(after, 0), rate)
+        yield from _short_utterances(run, run[0].start - max(before, 0), last.end + max(after, 0), rate)
         reached, first = max(reached or 0, last.end), stop
 
 
-def _short_pieces(run: list[Label], start: int, stop: int, rate: int) -> Iterator[UtteranceSpan]:
-    """The run as one piece, or if it is long as several that part at its longest pauses."""
+def _short_utterances(run: list[Label], start: int, stop: int, rate: int) -> Iterator[UtteranceSpan]:
+    """The run as one utterance, or if it is long as several that part at its longest pauses."""
     words = np.array([(label.start, label.end) for label in run])
     speaker, first = unicodedata.normalize("NFC", str(run[0].alignment.speaker)), 0
     while first < len(run):

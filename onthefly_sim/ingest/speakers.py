@@ -10,16 +10,19 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.base.settings import suggestion
 from onthefly_sim.ingest.alignment import UNTIMED, Alignment
 from onthefly_sim.ingest.catalog import Catalog, Recording
 from onthefly_sim.ingest.report import Reason, Unusable
 from onthefly_sim.ingest.sources import files_of
+from onthefly_sim.io.speaker_labels import is_placeholder
 from onthefly_sim.io.text import content_lines
 
 _LAYOUTS = {"folder": "their folder", "top-folder": "their top folder", "file": "their file name"}
 _CHOICES = (
     "--speakers folder (the folder that a file is in), top-folder (the first under SOURCE), file (each "
-    "file is another person), a utt2spk file, or a pattern with one group such as '^([^-_]+)'"
+    "file is another person), alignment (labels such as A or spk1 name one person throughout), a utt2spk "
+    "file, or a pattern with one group such as '^([^-_]+)'"
 )
 _LIBRISPEECH = re.compile(r"\d+-\d+-\d+")
 _TABLE_ROW = re.compile(r'("[^"]*"|[^\s,;]+) *(?P<separator>[,;]) *("[^"]*"|[^\s,;]+)')
@@ -38,7 +41,7 @@ class SpeakerNamer:
         """`folders` are searched for a file called utt2spk."""
         self.catalog, self.rule, self.pattern = catalog, rule, None
         lists = [] if rule else [folder / "utt2spk" for folder in folders if (folder / "utt2spk").is_file()]
-        if rule and rule not in _LAYOUTS:
+        if rule and rule not in (*_LAYOUTS, "alignment"):
             if "(" not in rule or Path(rule).expanduser().is_file():
                 lists = [Path(rule).expanduser()]
             else:
@@ -52,14 +55,19 @@ class SpeakerNamer:
         alignments = recording.alignments
         _disown_unnamed(alignments)
         voices = [_voice(alignment) for alignment in alignments]
+        if self.rule == "alignment" and all(alignment.speaker for alignment in alignments):
+            return "the alignment"
         if len(set(voices) - {None}) > 1:
             for alignment, voice in zip(alignments, voices, strict=True):
-                if alignment.local or not alignment.speaker:
-                    side = self.catalog.listed_speaker(f"{alignment.recording}-{alignment.channel}")
-                    alignment.speaker = side or f"{recording.name}/{voice or 'unnamed'}"
+                if alignment.local or not alignment.speaker or (is_placeholder(voice) and not alignment.firm):
+                    alignment.speaker = (
+                        self._listed_side(alignment) or f"{recording.name}/{voice or 'unnamed'}"
+                    )
             return "the alignment"
         named = next((t for t in alignments if t.speaker), None)
-        if named and not named.local and not self.rule:
+        # `file` only tells unnamed people apart, while the other rules say who they are.
+        stands = named and not named.local and (not self.rule or (self.rule == "file" and named.firm))
+        if named and (stands or self.rule == "alignment"):
             speaker, how = named.speaker, "the alignment"
         elif found := self._from_outside(recording):
             speaker, how = found
@@ -76,6 +84,13 @@ class SpeakerNamer:
             alignment.speaker = speaker
         return how
 
+    def _listed_side(self, alignment: Alignment) -> str | None:
+        """Whom utt2spk gives for one channel of a call, as `call-A`."""
+        if not isinstance(channel := alignment.channel, int):
+            return None
+        names = (f"{alignment.recording}-{side}" for side in (chr(ord("A") + channel), channel))
+        return next(filter(None, map(self.catalog.listed_speaker, names)), None)
+
     def _from_outside(self, recording: Recording) -> tuple[str, str] | None:
         files = files_of(recording.audio)
         path = PurePath(files[0] if files else recording.name)
@@ -84,12 +99,13 @@ class SpeakerNamer:
         speaker: str | None
         if self.has_list:
             names = [*(t.recording for t in recording.alignments), recording.name, path.stem]
-            speaker, how = next(filter(None, map(self.catalog.listed_speaker, names)), None), "utt2spk"
+            listed = [self._listed_side(recording.alignments[0]), *map(self.catalog.listed_speaker, names)]
+            speaker, how = next(filter(None, listed), None), "utt2spk"
         elif self.pattern:
             text = "/".join(inside) if "/" in self.pattern.pattern else path.stem
             match = self.pattern.search(unicodedata.normalize("NFC", text))
             speaker, how = match and match[self.pattern.groupindex.get("speaker", 1)], "the pattern"
-        elif self.rule:
+        elif self.rule in _LAYOUTS:
             top = inside[0] if len(inside) > 1 else None
             speaker = {"folder": path.parent.name, "top-folder": top, "file": recording.name}[self.rule]
             how = _LAYOUTS[self.rule]
@@ -123,7 +139,8 @@ class SpeakerNamer:
 
     def _read_list(self, path: Path) -> None:
         if not path.is_file():
-            raise ConfigError(f"speakers: {str(path)!r} is no file, layout or pattern; use {_CHOICES}")
+            close = suggestion(path, [*_LAYOUTS, "alignment"])
+            raise ConfigError(f"speakers: {str(path)!r} is no file, layout or pattern; {close}use {_CHOICES}")
         for number, line in content_lines(path):
             fields = _cells(line)
             if len(fields) != 2:

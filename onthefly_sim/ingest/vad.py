@@ -14,7 +14,6 @@ from onthefly_sim.ingest.measure import frame_power
 from onthefly_sim.ingest.report import Unusable
 from onthefly_sim.ingest.sources import locate, opened
 from onthefly_sim.store.hum import remove_hum
-from onthefly_sim.store.source_audio import read_frames
 
 RATE = 16000
 HOP = RATE // 100
@@ -24,7 +23,7 @@ _models = threading.local()
 
 def require_vad(vad: str | None) -> None:
     if vad == "silero" and not find_spec("silero_vad"):
-        raise ConfigError("vad: silero is not installed; run `pip install silero-vad`")
+        raise ConfigError("vad: silero is not installed; run `pip install silero-vad`, or use --vad energy")
 
 
 def add_speech(recording: Recording, vad: str) -> Recording:
@@ -38,8 +37,8 @@ def add_speech(recording: Recording, vad: str) -> Recording:
         try:
             audio, place = locate(recording.audio, channel if isinstance(channel, int) else None)
             with opened(audio) as file:
-                for first in range(0, file.frames * RATE // file.samplerate, _BLOCK):
-                    mono = one_channel(read_frames(file, first, first + _BLOCK, RATE), place)
+                for first in range(0, file.length * RATE // file.sample_rate, _BLOCK):
+                    mono = one_channel(file.read(first, first + _BLOCK, RATE), place)
                     alignment.words += [((first + a) / RATE, (first + b) / RATE, "") for a, b in detect(mono)]
         except Unusable as error:
             alignment.problem = " ".join([error.args[0].value, error.args[1]])
@@ -63,24 +62,21 @@ def loudness(audio: np.ndarray) -> np.ndarray:
     margins = []
     for band in (audio, np.diff(audio, 2, prepend=audio[:1], append=audio[-1:])):
         level = 10 * np.log10(frame_power(band, HOP) + 1e-12)
-        floor, top = np.percentile(level, [5, 90])
-        margins.append(level - max(floor + 9, top - 32))
+        noise, top = np.percentile(level, [5, 90])
+        margins.append(level - max(noise + 9, top - 32))
     return np.maximum(*margins)
 
 
 def energy_speech(audio: np.ndarray) -> list[tuple[int, int]]:
     """Starts and ends in samples. It takes any loud sound for speech, so it suits clean recordings."""
+    from onthefly_sim.timeline import Timeline
+
     if len(audio) < 10 * HOP:
         return []
     margin = loudness(audio)
     edges = np.flatnonzero(np.diff(margin > 0, prepend=False, append=False)).reshape(-1, 2)
-    stretches: list[list[int]] = []
-    for start, end in edges.tolist():
-        if stretches and start - stretches[-1][1] < 12:
-            stretches[-1][1] = end
-        else:
-            stretches.append([start, end])
-    return [(a * HOP, b * HOP) for a, b in stretches if b - a >= 8 and margin[a:b].max() > 12]
+    stretches = Timeline.of(0, *edges.T).bridged(12)
+    return [(a * HOP, b * HOP) for _, a, b in stretches if b - a >= 8 and margin[a:b].max() > 12]
 
 
 def _silero_speech(audio: np.ndarray) -> list[tuple[int, int]]:

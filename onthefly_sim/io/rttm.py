@@ -6,10 +6,12 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+import numpy as np
 
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.io.text import content_lines, parse_seconds, walk_files
+from onthefly_sim.timeline import Segment, Timeline
 
 _OTHER_RECORDS = {
     *("SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH"),
@@ -17,17 +19,14 @@ _OTHER_RECORDS = {
 }
 # Names may hold spaces, so the fields are found from the two times and the <NA> marks.
 _TIME = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"
+_ABSENT = r"(?:<NA>|NA|N/A|-)"
+# After the speaker come a confidence, which may end in a star, and a lookahead time.
 _SPACED = re.compile(
-    rf"\S+\s+(.+?)\s+(\S+)\s+({_TIME})\s+({_TIME})\s+<NA>\s+\S+\s+(.+?)\s+(?:<NA>|{_TIME})(?:\s+<NA>)?", re.I
+    rf"\S+\s+(.+?)\s+(\S+)\s+({_TIME})\s+({_TIME})\s+<NA>\s+\S+\s+(.+?)"
+    rf"\s+(?:{_ABSENT}|{_TIME}\*?)(?:\s+(?:{_ABSENT}|{_TIME}))?",
+    re.I,
 )
-
-
-class Segment(NamedTuple):
-    """One speaker's stretch of speech, in seconds."""
-
-    speaker: str
-    start: float
-    end: float
+_TICKS_PER_SECOND, _LONGEST_SECONDS = 10**9, 10**9
 
 
 def read_rttm(path: str | os.PathLike[str]) -> dict[str, list[Segment]]:
@@ -58,13 +57,16 @@ def read_uem(path: str | os.PathLike[str]) -> dict[str, list[tuple[float, float]
                     raise ValueError(f"it runs from {start} to {end}")
             except ValueError as error:
                 raise DataError(f"{file}:{number}: {error}; expected `recording channel start end`") from None
-            recordings.setdefault(fields[0], []).append(Segment("", start, end))
+            recordings.setdefault(fields[0], []).append(
+                Segment("", *np.minimum([start, end], _LONGEST_SECONDS))
+            )
     return {name: [s[1:] for s in merge_own_overlaps(recordings[name])] for name in sorted(recordings)}
 
 
 def speaker_records(file: Path) -> Iterator[tuple[str, str, Segment]]:
     """The recording, channel and segment of each SPEAKER line."""
     for number, line in content_lines(file):
+        line = line.partition(" ;;")[0].rstrip()
         fields = line.split()
         if fields[0].upper() in _OTHER_RECORDS:
             continue
@@ -80,6 +82,8 @@ def speaker_records(file: Path) -> Iterator[tuple[str, str, Segment]]:
             start, duration = parse_seconds(onset), parse_seconds(length)
             if start < 0 or duration < 0:
                 raise ValueError(f"its start {onset} or duration {length} is negative")
+            if start + duration > _LONGEST_SECONDS:
+                raise ValueError(f"it ends after {_LONGEST_SECONDS:,} s; give times in seconds")
         except ValueError as error:
             expected = "SPEAKER recording channel start duration <NA> <NA> speaker <NA> <NA>"
             raise DataError(f"{file}:{number}: {error}; expected `{expected}`") from None
@@ -88,13 +92,20 @@ def speaker_records(file: Path) -> Iterator[tuple[str, str, Segment]]:
 
 def merge_own_overlaps(segments: list[Segment]) -> list[Segment]:
     """The non-empty segments in time order, with each speaker's overlapping ones joined."""
-    merged: list[Segment] = []
-    for segment in sorted(s for s in segments if s.end > s.start):
-        if merged and merged[-1].speaker == segment.speaker and segment.start < merged[-1].end:
-            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, segment.end))
-        else:
-            merged.append(segment)
-    return sorted(merged, key=lambda s: (s.start, s.end, s.speaker))
+    names = sorted({segment.speaker for segment in segments})
+    numbers = {name: number for number, name in enumerate(names)}
+    rows = [(numbers[who], start, end) for who, start, end in segments if end > start]
+    speaker, start, end = np.reshape(rows, (-1, 3)).T
+    merged = Timeline.of(
+        speaker, np.rint(start * _TICKS_PER_SECOND), np.rint(end * _TICKS_PER_SECOND)
+    ).bridged(0)
+    return sorted(
+        (
+            Segment(names[who], start / _TICKS_PER_SECOND, end / _TICKS_PER_SECOND)
+            for who, start, end in merged
+        ),
+        key=lambda s: (s.start, s.end, s.speaker),
+    )
 
 
 def _files(path: str | os.PathLike[str], ending: str) -> list[Path]:

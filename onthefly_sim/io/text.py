@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import gzip
 import io
+import json
 import math
 import os
+import zlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from onthefly_sim.base.errors import DataError
 
@@ -16,7 +19,8 @@ from onthefly_sim.base.errors import DataError
 def walk_files(root: Path, endings: Collection[str]) -> Iterator[Path]:
     """Files under `root` whose names end in one of the lower-case `endings`, in name order.
 
-    Links to folders are followed, each folder once. Hidden files and folders are passed over.
+    A name may also be an ending without its dot, as Kaldi's `ctm` is. Links to folders are followed, each
+    folder once. Hidden files and folders are passed over.
     """
     endings, seen = tuple(endings), set()
     for folder, folders, names in os.walk(root, followlinks=True):
@@ -27,7 +31,7 @@ def walk_files(root: Path, endings: Collection[str]) -> Iterator[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
-            if name.lower().endswith(endings) and not name.startswith("."):
+            if f".{name.lower()}".endswith(endings) and not name.startswith("."):
                 yield Path(folder, name)
 
 
@@ -37,19 +41,47 @@ def open_text(path: Path) -> TextIO:
     return io.TextIOWrapper(binary, encoding="utf-8-sig")
 
 
-def content_lines(path: Path, comments: str = "#;") -> Iterator[tuple[int, str]]:
-    """Line numbers and stripped lines, without blank lines and those that start with one of `comments`."""
+def content_lines(path: Path, comments: str = "#;", ends: str | None = None) -> Iterator[tuple[int, str]]:
+    """Line numbers and stripped lines, without blank lines and those that start with one of `comments`.
+
+    `ends` are the characters to strip from a line's end, by default all white space.
+    """
     try:
         with open_text(path) as file:
             for number, line in enumerate(file, 1):
                 # Joining files leaves their BOMs at the start of lines.
-                line = line.strip().lstrip("\ufeff")
+                line = line.lstrip().lstrip("\ufeff").rstrip(ends)
                 if "\0" in line:
                     raise UnicodeError
                 if line and line[0] not in comments:
                     yield number, line
     except UnicodeError:
         raise DataError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise DataError(f"{path} is damaged or cut short ({error}); copy it again") from None
+
+
+def json_records(path: Path) -> Iterator[tuple[int, Any]]:
+    """The numbered lines of JSON lines, or items of a JSON list, or else the one document.
+
+    A line that is not JSON comes as its `ValueError`.
+    """
+    first = None
+    with suppress(json.JSONDecodeError, StopIteration):
+        first = json.loads(next(content_lines(path))[1])
+    if isinstance(first, dict):
+        for number, line in content_lines(path):
+            try:
+                yield number, json.loads(line)
+            except json.JSONDecodeError as error:
+                yield number, ValueError(f"it is not valid JSON ({error.msg})")
+    elif lines := dict(content_lines(path)):
+        try:
+            # Skipped lines stay as empty ones, so that an error names the right line.
+            document = json.loads("\n".join(lines.get(i, "") for i in range(1, max(lines) + 1)))
+        except json.JSONDecodeError as error:
+            raise DataError(f"{path}: line {error.lineno}: it is not valid JSON ({error.msg})") from None
+        yield from enumerate(document if isinstance(document, list) else [document], 1)
 
 
 def parse_seconds(text: str) -> float:

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from onthefly_sim.base.errors import DataError
-from onthefly_sim.io.audio import find_audio_files
-from onthefly_sim.io.audio_sources import Excerpt, read_cuts, report_left_out
-from onthefly_sim.io.rttm import Segment, merge_own_overlaps, read_rttm, read_uem
+from onthefly_sim.io.audio import Excerpt, find_audio_files
+from onthefly_sim.io.audio_sources import report_left_out
+from onthefly_sim.io.manifests import channels_of, plain_source, read_cuts
+from onthefly_sim.io.rttm import merge_own_overlaps, read_rttm, read_uem
+from onthefly_sim.timeline import Segment
 
 PathLike = str | os.PathLike[str]
 
@@ -113,19 +115,16 @@ def annotated_cuts(cuts: Iterable[Any] | PathLike) -> Iterator[Annotated]:
 
 def _in_one_file(cut: Any) -> tuple[Excerpt, list[int]] | None:
     """The cut as a stretch and rows of a file, if that is all it is. Reading it then needs no lhotse."""
-    wanted = cut.channel if isinstance(cut.channel, list) else [cut.channel]
-    sources = [source for source in cut.recording.sources if set(wanted) & set(source.channels)]
-    for source in sources:
-        if source.type == "file" and not Path(source.source).is_file():
+    wanted = channels_of(cut)
+    for source in cut.recording.sources:
+        if source.type == "file" and set(wanted) & set(source.channels) and not Path(source.source).is_file():
             raise DataError(
                 f"{source.source}, the audio of cut {cut.id}, does not exist; correct the manifest"
             )
-    if cut.recording.transforms or len(sources) != 1 or sources[0].type != "file":
+    path, rows = plain_source(cut.recording, wanted) or (None, [])
+    if not isinstance(path, str):
         return None
-    try:
-        file = Excerpt.whole(Path(sources[0].source).resolve())
-    except DataError:
-        return None  # lhotse may have another decoder for it.
+    file = Excerpt.whole(Path(path).resolve())
     if file.sampling_rate != cut.sampling_rate or cut.end > file.seconds + _OVERRUN_SECONDS:
         raise DataError(
             f"cut {cut.id} ends at {cut.end:g} s of {cut.sampling_rate} Hz audio, but {file.id} has "
@@ -133,4 +132,4 @@ def _in_one_file(cut: Any) -> tuple[Excerpt, list[int]] | None:
         )
     start = round(cut.start * file.sampling_rate)
     stretch = file.part(start, min(start + cut.num_samples, file.stop))
-    return stretch, [sources[0].channels.index(channel) for channel in wanted]
+    return stretch, rows

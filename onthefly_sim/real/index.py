@@ -13,11 +13,12 @@ from onthefly_sim.io.audio import decode_audio
 from onthefly_sim.io.audio_sources import file_stamp
 from onthefly_sim.io.cache import cached_folder, digest
 from onthefly_sim.io.ragged import write_index, write_items
+from onthefly_sim.io.speaker_labels import is_placeholder
 from onthefly_sim.real.annotations import Annotated
 from onthefly_sim.real.recording_buffer import describe, full_scale
 from onthefly_sim.timeline import Timeline
 
-_VERSION = 2
+_VERSION = 3
 _SHORTEST_REGION_SECONDS = 0.01
 _PROBE_SAMPLES = 1024
 _LEVEL_WINDOWS, _LEVEL_WINDOW_SECONDS, _LEAST_LEVEL = 32, 0.5, 1e-7
@@ -28,14 +29,15 @@ def index_folder(recordings: Iterable[Annotated], origin: str) -> Path:
 
     Its items are each recording's description as JSON. Its arrays are:
 
-    - `speakers`: their names.
+    - `speakers`: their names. A label such as `speaker_0` is prefixed with its recording.
     - `segments` [segments, 3]: speaker, start and end in seconds, by recording and then by start.
-    - `starts`, `reach` [segments]: the start again, and the latest end so far, for binary search.
+    - `starts`, `latest_end` [segments]: the start again, and the latest end so far, for binary search.
     - `first_segment` [recordings + 1].
     - `scale` [recordings] from `full_scale`, and `level` [recordings], the RMS of the labelled speech.
       A recording without speech has the median level of the others.
     - `regions` [regions, 3]: recording, start and end; `labelled` [regions]: their running seconds.
     """
+    labelled_as: dict[str, int] = {}
     speakers: dict[str, int] = {}
     kept: list[Annotated] = []
     descriptions, segments, regions = [], [], []
@@ -45,16 +47,21 @@ def index_folder(recordings: Iterable[Annotated], origin: str) -> Path:
         if not own:
             continue
         rows = [
-            (speakers.setdefault(name, len(speakers)), start, end) for name, start, end in recording.segments
+            (labelled_as.setdefault(name, len(labelled_as)), start, end)
+            for name, start, end in recording.segments
         ]
         regions += [(len(kept), start, end) for start, end in own]
         segments.append(np.array(rows, np.float64).reshape(-1, 3))
         kept.append(recording)
         descriptions.append(json.dumps(describe(recording)).encode())
         content.update(json.dumps([own, len(rows), recording.channels]).encode() + segments[-1].tobytes())
+        # The fingerprint is of the labels as they were written.
+        for row, (name, _, _) in enumerate(recording.segments):
+            name = f"{recording.name}/{name}" if is_placeholder(name, or_digit=True) else name
+            segments[-1][row, 0] = speakers.setdefault(name, len(speakers))
     if not speakers:
         raise DataError(f"{origin} has no labelled speech inside its audio; check the labels and their times")
-    labels = [content.hexdigest(), list(speakers)]
+    labels = [content.hexdigest(), list(labelled_as)]
 
     def build(folder: Path) -> None:
         scale, level, probes = zip(*map_on_threads(_inspect, kept, "Checking recordings"), strict=True)
@@ -66,7 +73,7 @@ def index_folder(recordings: Iterable[Annotated], origin: str) -> Path:
             speakers=list(speakers),
             segments=table,
             starts=table[:, 1],
-            reach=np.concatenate([np.maximum.accumulate(own[:, 2]) for own in segments]),
+            latest_end=np.concatenate([np.maximum.accumulate(own[:, 2]) for own in segments]),
             first_segment=np.cumsum([0, *map(len, segments)]),
             scale=scale,
             level=np.nan_to_num(level, nan=np.median([x for x in level if x > 0] or [_LEAST_LEVEL])),

@@ -11,16 +11,14 @@ from typing import Any
 import numpy as np
 
 from onthefly_sim.base.errors import DataError
-from onthefly_sim.io.audio import decode_audio
+from onthefly_sim.io.audio import AudioReader, Excerpt, decode_audio
 from onthefly_sim.io.audio_buffer import FULL_SCALE, PADDING
-from onthefly_sim.io.audio_sources import Excerpt
 from onthefly_sim.real.annotations import Annotated
 
 _FINER_THAN_INT16 = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 _FITS_INT16 = ("PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW")
 _HEADROOM = 2.0
 """For what overshoots the samples of a file: lossy decoding, resampling and lhotse's mixing."""
-_MARGIN_SECONDS = 0.05
 _SCAN_SECONDS = 60
 
 
@@ -81,24 +79,18 @@ class RecordingBuffer:
 
     def _decode(self, audio: Excerpt, channels: list[int] | None, start: int, length: int) -> np.ndarray:
         """float32 [length] from sample `start` at the buffer's rate, zero outside the recording."""
-        # Reading starts where the two rates share a sample, so the result has no fractional shift.
-        common = math.gcd(audio.sampling_rate, self.sample_rate)
-        own_step, step = audio.sampling_rate // common, self.sample_rate // common
-        margin = 0 if own_step == step else round(_MARGIN_SECONDS * self.sample_rate)
-        first, last = max(start - margin, 0) // step, -(-(start + length + margin) // step)
-        part = audio.part(audio.start + first * own_step, min(audio.start + last * own_step, audio.stop))
+        first = max(start, 0)
+        with AudioReader(audio) as reader:
+            frames = reader.read(first, start + length, self.sample_rate)
+        if first + len(frames) < min(start + length, audio.seconds * self.sample_rate) - 1:
+            raise DataError(
+                f"{audio.id} is shorter than when it was first opened; restore it, or start again"
+            )
+        if not np.isfinite(frames).all():
+            raise DataError(f"{audio.id} holds NaN or infinite samples; remove or repair it")
         out = np.zeros(length, np.float32)
-        if part.stop > part.start:
-            rows, _ = decode_audio(part, self.sample_rate)
-            if rows.shape[1] < part.seconds * self.sample_rate - margin - 1:
-                raise DataError(
-                    f"{audio.id} is shorter than when it was first opened; restore it, or start again"
-                )
-            # On a call each speaker may have a channel to themself, so none can be dropped.
-            mono = (rows if channels is None else rows[channels]).mean(axis=0)
-            before = max(-start, 0)
-            mono = mono[start + before - first * step :][: length - before]
-            out[before : before + len(mono)] = mono
+        # On a call each speaker may have a channel to themself, so none can be dropped.
+        out[first - start :][: len(frames)] = frames[:, channels or slice(None)].mean(axis=1)
         return out
 
 

@@ -84,7 +84,7 @@ class Recordings:
 
     @cached_property
     def speakers(self) -> list[str]:
-        """Names as labelled. One name in two recordings is one entry."""
+        """One name in two recordings is one entry, but a label such as `A` becomes `recording/A`."""
         return self._arrays.index["speakers"].tolist()
 
     @property
@@ -128,7 +128,7 @@ class Recordings:
     def _timeline(self, number: int, start: int, length: int, sample_rate: int) -> Timeline:
         index = self._arrays.index
         own = slice(*index["first_segment"][number : number + 2].tolist())
-        first = index["reach"][own].searchsorted(start / sample_rate)
+        first = index["latest_end"][own].searchsorted(start / sample_rate)
         stop = index["starts"][own].searchsorted((start + length) / sample_rate)
         rows = np.rint(index["segments"][own][first:stop] * (1, sample_rate, sample_rate)).astype(np.int64)
         timeline = Timeline(rows).crop(start, start + length)

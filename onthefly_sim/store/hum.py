@@ -21,7 +21,7 @@ def block_size(rate: int) -> int:
     return round(rate / 500)
 
 
-def reach(rate: int) -> int:
+def margin(rate: int) -> int:
     """How many samples on either side decide one output sample."""
     return (_HALF_TAPS + _SPLINE_ORDER + 1) * block_size(rate)
 
@@ -41,15 +41,15 @@ def hum_power(audio: np.ndarray, rate: int) -> float:
 
 def remove_hum(audio: np.ndarray, rate: int) -> np.ndarray:
     """float32 `audio` without its lowest band. The ends are mirrored."""
-    spline, block, margin = _design(rate)[0], block_size(rate), reach(rate)
-    filler = -(len(audio) + 2 * margin) % (_ROWS * block)
-    padded = np.pad(audio, (margin, margin + filler), "reflect")
+    spline, block, edge = _design(rate)[0], block_size(rate), margin(rate)
+    filler = -(len(audio) + 2 * edge) % (_ROWS * block)
+    padded = np.pad(audio, (edge, edge + filler), "reflect")
     low = _low_band(padded, rate) * block
     taps = np.zeros((len(padded) // block, _SPLINE_ORDER), np.float32)
     for k in range(_SPLINE_ORDER):
         taps[k : k + len(low), k] = low
     np.matmul(taps.reshape(-1, _ROWS, _SPLINE_ORDER), spline.T.copy(), out=padded.reshape(-1, _ROWS, block))
-    hum = padded[margin : margin + len(audio)]
+    hum = padded[edge : edge + len(audio)]
     return np.subtract(audio, hum, out=hum)
 
 

@@ -24,6 +24,7 @@ def claim(path: Path) -> Iterator[None]:
             standing.rename(path)
         remove(set_aside(path))
         remove(_draft(path))
+        remove(scratch_file(path))
         _require_replaceable(path)
         yield
 
@@ -40,6 +41,11 @@ def draft_of(path: Path) -> Iterator[Path]:
 def standing_store(path: Path) -> Path:
     """`path`, or the store that it held if a writer has moved that aside and got no further."""
     return set_aside(path) if not path.exists() and set_aside(path).exists() else path
+
+
+def scratch_file(path: Path) -> Path:
+    """A free name on the store's own disk, for whoever has claimed `path`."""
+    return path.with_name(f".{path.name}.scratch")
 
 
 def _draft(path: Path) -> Path:

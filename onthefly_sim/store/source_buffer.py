@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from onthefly_sim.base.errors import DataError
+from onthefly_sim.io.audio import AudioError, AudioReader
 from onthefly_sim.store import hum, layout
-from onthefly_sim.store.source_audio import open_audio, quantise, read_frames
-from onthefly_sim.store.writer import file_checksum
+from onthefly_sim.store.writer import file_checksum, quantise
 
 if TYPE_CHECKING:
     from onthefly_sim.store.store import Store
@@ -64,13 +63,14 @@ class SourceBuffer:
     def _decode(self, utterance: list[int], start: int, stop: int) -> np.ndarray:
         rate, offset, low, high = self.sample_rate, utterance[layout.OFFSET], start, stop
         if utterance[layout.HUM]:
-            low = max(0, start - start % hum.block_size(rate) - hum.reach(rate))
-            high = min(utterance[layout.SAMPLES], stop + hum.reach(rate))
+            low = max(0, start - start % hum.block_size(rate) - hum.margin(rate))
+            high = min(utterance[layout.SAMPLES], stop + hum.margin(rate))
         path = self.checked_file(utterance[layout.RECORDING])
         try:
-            audio = _read(path, offset + low, offset + high, rate)[:, utterance[layout.CHANNEL]]
-        except RuntimeError as error:
-            raise self._unusable(path, f"cannot be decoded ({error})") from None
+            with AudioReader(path) as reader:
+                audio = reader.read(offset + low, offset + high, rate)[:, utterance[layout.CHANNEL]]
+        except AudioError as error:
+            raise self._unusable(path, f"cannot be decoded ({error.cause})") from None
         if len(audio) < high - low:
             raise self._unusable(path, "ends early")
         return (hum.remove_hum(audio, rate) if utterance[layout.HUM] else audio)[start - low : stop - low]
@@ -98,13 +98,3 @@ class SourceBuffer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.store, "buffer")
-
-
-def _read(path: str, start: int, stop: int, rate: int) -> np.ndarray:
-    if path.lower().endswith(".flac"):
-        from onthefly_sim.store.flac_spans import MonoFlac
-
-        with suppress(NotImplementedError):
-            return read_frames(MonoFlac(path), start, stop, rate)
-    with open_audio(path) as file:
-        return read_frames(file, start, stop, rate)

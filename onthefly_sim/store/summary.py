@@ -14,13 +14,13 @@ def summarise(store: Store, rows: np.ndarray | None = None) -> str:
     """Speakers, hours and words of the utterances `rows` (all by default), and what was left out."""
     table = store.utterances if rows is None else store.utterances[rows]
     seconds = np.bincount(table[:, layout.SPEAKER], table[:, layout.SAMPLES]) / store.sample_rate
-    minutes = seconds[seconds > 0] / 60
+    minutes = np.sort(seconds[seconds > 0]) / 60
     kind = f"index-only, audio under {store.source_root}" if store.source_root else "packed"
     lines = [
         f"{store.path} ({kind}, {store.sample_rate} Hz, {sum(store.header['bytes'].values()) / 1e6:,.1f} MB)",
         f"  {len(minutes):,} speakers, {seconds.sum() / 3600:,.2f} hours, "
         f"{table[:, layout.WORDS].sum():,} words in {len(table):,} utterances",
-        f"  minutes per speaker: least {minutes.min():.1f}, median {np.median(minutes):.1f}, "
+        f"  minutes per speaker: least {minutes.min():.1f}, median {minutes[len(minutes) // 2]:.1f}, "
         f"most {minutes.max():.1f}",
         *(f"  {note}: {count:,} recordings" for note, count in store.header.get("notes", {}).items()),
     ]
@@ -37,6 +37,24 @@ def summarise(store: Store, rows: np.ndarray | None = None) -> str:
     else:
         lines.append("Nothing was left out.")
     return "\n".join(lines)
+
+
+def list_speakers(store: Store, in_full: bool = False) -> str:
+    """The names of the first hundred, or in full a line for each with its minutes and words."""
+    names = [
+        name if name.isprintable() else ascii(name)
+        for name in store.speakers.take(range(len(store.speakers)))
+    ]
+    if not in_full:
+        more = f", and {len(names) - 100:,} more that --speakers lists" if len(names) > 100 else ""
+        return f"Speakers: {', '.join(names[:100])}{more}"
+    samples, words = (
+        np.bincount(*store.utterances[:, [layout.SPEAKER, c]].T) for c in (layout.SAMPLES, layout.WORDS)
+    )
+    rows = zip(samples / store.sample_rate / 60, words, names, strict=True)
+    return "\n".join(
+        ["minutes    words  speaker", *(f"{m:7.1f} {count:8,.0f}  {name}" for m, count, name in rows)]
+    )
 
 
 def describe_left_out(left_out: dict[str, dict[str, Any]]) -> list[str]:

@@ -43,7 +43,9 @@ class VocalSounds:
         return cls(
             store.sound_kinds.take(range(len(store.sound_kinds))),
             speaker,
-            *table[:, [layout.KIND, layout.BUFFER_START, layout.SAMPLES]].T,
+            table[:, layout.KIND],
+            table[:, layout.BUFFER_START],
+            table[:, layout.SAMPLES],
             store.sound_level[order],
             store.level[nearest] * store.sound_gain[order] / store.gain[nearest],
             speaker.searchsorted(np.arange(len(store.speakers) + 1)),

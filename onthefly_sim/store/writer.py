@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 from onthefly_sim.io.atomic import atomic_write
-from onthefly_sim.io.audio_buffer import PADDING
+from onthefly_sim.io.audio_buffer import FULL_SCALE, PADDING
 from onthefly_sim.store import layout
 from onthefly_sim.store.layout import array_path, map_array
 
@@ -105,9 +105,9 @@ class StoreWriter(ExitStack):
         for name in ("words", "level", "background", "gain"):
             self.append(name, getattr(utterance, name))
         self.append_strings("text", utterance.text)
-        name = utterance.dialogue
+        dialogue = utterance.dialogue
         self.append(
-            "dialogue", -1 if name is None else self._dialogues.setdefault(name, len(self._dialogues))
+            "dialogue", -1 if dialogue is None else self._dialogues.setdefault(dialogue, len(self._dialogues))
         )
         self.append("dialogue_order", utterance.order)
         self._append_audio(self._files["audio"], utterance.samples)
@@ -194,6 +194,20 @@ def file_checksum(path: str | Path) -> int:
         while block := file.read(1 << 18):
             checksum = zlib.crc32(block, checksum)
     return checksum
+
+
+def file_marks(path: str) -> tuple[int, int, int]:
+    """What an index-only store remembers of a file: its size, time of change and checksum."""
+    status = os.stat(path)  # noqa: PTH116
+    return status.st_size, status.st_mtime_ns, file_checksum(path)
+
+
+def quantise(audio: np.ndarray, gain: float) -> np.ndarray:
+    """float32 `audio` times `gain`, as a store's int16."""
+    scaled = audio * np.float32(gain * FULL_SCALE)
+    if scaled.max() > FULL_SCALE - 1 or scaled.min() < -FULL_SCALE:
+        scaled = scaled.clip(-FULL_SCALE, FULL_SCALE - 1)
+    return np.rint(scaled, out=scaled).astype(np.int16)
 
 
 def write_header(folder: Path, header: dict[str, Any]) -> None:

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.generated_store import generate_store
 from onthefly_sim import ConfigError, Corpus
 from onthefly_sim.corpus.words import SOURCE_WORD
 from onthefly_sim.store import layout
-from onthefly_sim.store.generated import generate_store
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,13 @@
 import numpy as np
 
-from onthefly_sim import Corpus, prepare
 from onthefly_sim.demo import VOICES
 from onthefly_sim.store import layout
 
 
-def test_the_bundled_voices_are_small_and_sound_where_their_words_are(tmp_path):
+def test_the_bundled_voices_are_small_and_sound_where_their_words_are(voices):
     assert sum(path.stat().st_size for path in VOICES.rglob("*") if path.is_file()) < 2_000_000
-    corpus = Corpus.open(prepare(VOICES, tmp_path / "store", progress=False))
-    (store,) = corpus.stores
-    assert (corpus.num_speakers, store.header["left_out"]) == (12, {})
+    (store,) = voices.stores
+    assert (voices.num_speakers, store.header["left_out"]) == (12, {})
     for row, (first, count) in enumerate(store.utterances[:, [layout.FIRST_WORD, layout.WORDS]]):
         audio = store.samples(row)
         spoken = np.zeros(len(audio), bool)

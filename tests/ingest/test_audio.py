@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import soundfile
@@ -5,7 +7,7 @@ from scipy import signal
 
 from onthefly_sim import DataError
 from onthefly_sim.ingest.measure import background_power
-from onthefly_sim.io.audio import decode_audio, find_audio_files
+from onthefly_sim.io.audio import AudioReader, Excerpt, decode_audio, find_audio_files
 from onthefly_sim.io.audio_buffer import PADDING
 from onthefly_sim.store import layout
 
@@ -111,3 +113,38 @@ def test_finding_and_decoding_files(shop):
     assert np.abs(audio - np.outer([1, 0], shop.sound())).max() < 0.005
     with pytest.raises(DataError, match=r"a\.flac cannot be decoded"):
         decode_audio(broken)
+
+
+def flac_frames(data):
+    """Where each frame of a mono 16 kHz FLAC with fewer than 128 frames of 4,096 samples begins."""
+    header = data[data.index(b"\xff\xf8\xc5") :][:4]
+    return [match.start() for match in re.finditer(re.escape(header), data)]
+
+
+@pytest.mark.parametrize("index_only", [False, True])
+@pytest.mark.parametrize("damage", ["cut by stream copy", "written to a pipe"])
+def test_a_flac_whose_header_is_wrong_about_its_samples(shop, index_only, damage):
+    audio = np.diff(np.random.default_rng(0).normal(0, 2000, 20 * 16000), 2).astype(np.int16)
+    path = shop.audio("a.flac", audio)
+    data = bytearray(path.read_bytes())
+    if damage == "written to a pipe":
+        data[22:26] = bytes(4)
+    else:
+        starts = flac_frames(bytes(data))
+        data, audio = data[: starts[0]] + data[starts[11] : starts[60]], audio[11 * 4096 : 60 * 4096]
+    path.write_bytes(data)
+    shop.text("a.ctm", shop.ctm_lines("a", [(1.5, 2, "one"), (7, 8, "two")]))
+    store = shop.prepare(speakers="file", index_only=index_only)
+    assert np.array_equal(store.samples(0), audio[8000:48000])
+    assert np.array_equal(store.samples(1), audio[96000:144000])
+    assert Excerpt.whole(path).stop == len(audio)
+
+
+@pytest.mark.parametrize("name", ["a.ogg", "a.flac"])
+def test_reads_in_any_order_give_the_samples_of_playing_through(shop, name):
+    rng = np.random.default_rng(0)
+    path = shop.audio(name, rng.normal(0, 0.1, 10 * 16000))
+    played = soundfile.read(path, always_2d=True)[0]
+    with AudioReader(path) as reader:
+        for start in rng.integers(len(played) - 4000, size=20).tolist():
+            assert np.abs(reader.read(start, start + 4000) - played[start : start + 4000]).max() < 1e-6

@@ -1,12 +1,15 @@
 import gzip
 import json
+import sys
 import unicodedata
 from itertools import chain
 
 import pytest
 from praatio import textgrid
 
-from onthefly_sim import DataError
+from onthefly_sim import ConfigError, DataError
+from onthefly_sim.cli.main import main
+from onthefly_sim.demo import VOICES
 from onthefly_sim.ingest.alignment import label_kind
 from onthefly_sim.ingest.readers.formats import read_alignments
 
@@ -184,3 +187,91 @@ def test_a_damaged_csv_row_is_not_passed_over(shop, row):
     path = shop.text("a.csv", f"# made by hand\nBegin,End,Label,Type,Speaker\n{row}\n0.6,1,two,words,Ann\n")
     with pytest.raises(ValueError, match="line 3"):
         list(read_alignments(path))
+
+
+def write_format(shop, name, recording, words, seconds):
+    """`words` of the speaker `ada` in a format, by its own writer where that is installed."""
+    stem = shop.source / recording
+    if name.endswith("textgrid"):
+        grid = textgrid.Textgrid()
+        grid.addTier(textgrid.IntervalTier("words", words, 0, seconds))
+        grid.save(f"{stem}.TextGrid", name, includeBlankSpaces=True)
+        return
+    edges = [(0, words[0][0], "")]
+    for word, following in zip(words, [*(word[0] for word in words[1:]), seconds], strict=True):
+        edges += [word, (word[1], following, "")] if following > word[1] else [word]
+    timed = [{"word": f" {w}", "start": a, "end": b} for a, b, w in words]
+    cleared = {"start": 1.0, "end": 1.0, "text": "", "words": []}
+    labels, ends = [w for _, _, w in edges], [b for _, b, _ in edges]
+    content = {
+        "mfa.json": {"tiers": {"words": {"type": "interval", "entries": words}}},
+        "mfa.csv": "Begin,End,Label,Type,Speaker\n"
+        + "".join(f"{a},{b},{w},words,ada\n" for a, b, w in words)
+        + f"0,{seconds},all of it,utterances,ada\n",
+        "nemo.ctm": shop.ctm_lines(recording, words, extra=" NA lex ada"),
+        "nemo.json": {"audio_filepath": f"{recording}.opus", "words": labels, "alignments": ends},
+        "librispeech.alignment.txt": f'{recording} "{",".join(labels)}" "{",".join(map(str, ends))}"',
+        "whisper.json": {"segments": [{"start": 0, "end": seconds, "words": timed}, *[cleared] * 40]},
+        "openai.json": {
+            "text": "",
+            "segments": [{"start": 0, "end": seconds, "text": "all"}],
+            "words": timed,
+        },
+        "transformers.json": {"text": "", "chunks": [{"text": w, "timestamp": [a, b]} for a, b, w in words]},
+    }[name]
+    ending = name.partition(".")[2]
+    shop.text(f"{recording}.{ending}", content if isinstance(content, str) else json.dumps(content))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("long_textgrid", "short_textgrid", "mfa.json", "mfa.csv", "nemo.ctm", "nemo.json"),
+        *("librispeech.alignment.txt", "whisper.json", "openai.json", "transformers.json"),
+    ],
+)
+def test_every_format_on_a_bundled_voice(shop, name):
+    rows = [line.split() for line in (VOICES / "words.ctm").read_text().splitlines() if "ada-0 " in line]
+    words = [(round(float(a), 2), round(float(a) + float(b) + 1e-6, 2), w) for _, _, a, b, w in rows]
+    write_format(shop, name, "ada-0", words, words[-1][1] + 0.1)
+    store = shop.prepare(VOICES / "ada/ada-0.opus", alignments=shop.source, speakers="folder")
+    assert (shop.spoken(store), store.header["left_out"]) == ({"ada": words}, {})
+
+
+def test_the_other_files_that_aligners_write_are_passed_over(shop):
+    shop.audio("a.wav")
+    shop.audio("b.wav")
+    shop.text("out/exp/ctm", shop.ctm_lines("a"))
+    shop.text("out/alignment_analysis.csv", "file,begin,end,speaker,overall_log_likelihood\na,0,3,ann,-40\n")
+    shop.text("out/meta.json", '{"version": "3.0"}')
+    shop.text("out/ctm/words/b.ctm", shop.ctm_lines("b"))
+    shop.text("out/ctm/tokens/b.ctm", shop.ctm_lines("b", [(0.3, 0.4, "o"), (0.4, 0.6, "ne")]))
+    store = shop.prepare(alignments=shop.source / "out", speakers="file")
+    assert (shop.spoken(store), store.header["left_out"]) == ({"a": shop.words, "b": shop.words}, {})
+    shop.text("out/a.csv", "from,to,word\n")
+    assert "a.csv" in shop.prepare(speakers="file").header["left_out"]["alignment cannot be read"]["first"]
+
+
+READER = """
+import onthefly_sim as ots
+
+def read(path):
+    rows = [line.split() for line in path.read_text().splitlines()]
+    yield ots.Alignment(path.stem, [(int(a) / 16000, int(b) / 16000, word) for a, b, word in rows], "ann")
+"""
+
+
+def test_a_users_own_reader(shop, monkeypatch):
+    for name, lines in (("a", "4800 9600 one\n9600 16000 two"), ("b", "4800 x one")):
+        shop.audio(f"{name}.wav")
+        shop.text(f"{name}.WRD", lines)
+    monkeypatch.chdir(shop.text("timit_reader.py", READER).parent)
+    monkeypatch.setattr("sys.path", sys.path.copy())
+    assert main(["prepare", ".", str(shop.store), "--reader", ".wrd=timit_reader:read"]) == 0
+    store = shop.prepare(readers={".wrd": sys.modules["timit_reader"].read})
+    assert shop.spoken(store) == {"ann": shop.words[:2]}
+    assert "b.WRD" in store.header["left_out"]["alignment cannot be read"]["first"]
+    with pytest.raises(ConfigError, match=r"yield `ots\.Alignment`s"):
+        shop.prepare(readers={".wrd": lambda path: shop.words})
+    with pytest.raises(ConfigError, match="cannot be loaded"):
+        shop.prepare(readers={".wrd": "timit_reader:reed"})

@@ -1,6 +1,3 @@
-import shutil
-import tarfile
-
 import numpy as np
 import pytest
 from lhotse import (
@@ -15,10 +12,7 @@ from lhotse import (
 )
 from lhotse.supervision import AlignmentItem
 
-from onthefly_sim import ConfigError, Corpus, DataError
-from onthefly_sim.cli.main import main
-from onthefly_sim.ingest.recipes import recipe_items
-from onthefly_sim.store.store import Store
+from onthefly_sim import Corpus, DataError
 
 
 def supervision(speaker, start, end, words, channel=0):
@@ -96,44 +90,6 @@ def test_cuts_without_alignments(shop, cut):
     assert shop.utterances(store) == [("ann", 0.2, 1.1, shop.words[:2]), ("bob", 1.4, 2.8, shop.words[2:])]
 
 
-@pytest.fixture
-def librispeech(shop):
-    for reader in ("19", "26"):
-        stem = f"LibriSpeech/dev-clean/{reader}/1/{reader}-1"
-        shop.audio(f"{stem}-0000.flac")
-        shop.text(f"{stem}.trans.txt", f"{reader}-1-0000 ONE TWO\n")
-        shop.text(f"{stem}.alignment.txt", f'{reader}-1-0000 ",ONE,TWO," "0.3,0.6,1.0,1.2" \n')
-    return shop.source / "LibriSpeech"
-
-
-def test_a_recipe_on_a_local_copy(shop, librispeech):
-    assert main(["prepare", "lhotse:librispeech", str(shop.store), "--corpus-dir", str(librispeech)]) == 0
-    words = [(0.3, 0.6, "ONE"), (0.6, 1.0, "TWO")]
-    assert shop.spoken(Store(shop.store)) == {"19": words, "26": words}
-
-
-def test_a_recipe_downloads_audio_and_alignments(shop, librispeech, monkeypatch, tmp_path):
-    gdown = pytest.importorskip("gdown")
-    archive = shutil.make_archive(tmp_path / "words", "zip", shop.source, "LibriSpeech")
-
-    def fetch_audio(url, filename, **_):
-        assert url.endswith("/12/dev-clean.tar.gz")
-        with tarfile.open(filename, "w:gz") as tar:
-            tar.add(librispeech, "LibriSpeech", filter=lambda f: None if "alignment" in f.name else f)
-
-    monkeypatch.setattr("lhotse.recipes.librispeech.resumable_download", fetch_audio)
-    monkeypatch.setattr(gdown, "download", lambda url, output: shutil.copy(archive, output))
-    assert main(["prepare", "lhotse:librispeech", str(shop.store)]) == 0
-    assert Corpus.open(shop.store).speakers == ["19", "26"]
-
-
-def test_an_unknown_recipe_or_layout(shop):
-    with pytest.raises(ConfigError, match="one of librispeech"):
-        shop.prepare(recipe_items("librispech"))
-    with pytest.raises(DataError, match="--corpus-dir"):
-        shop.prepare(recipe_items("librispeech", shop.source))
-
-
 def test_given_alignments_replace_a_manifests_own(shop, cut):
     moved = [(a + 0.1, b + 0.1, w) for a, b, w in shop.words[:2]]
     store = shop.prepare([cut], alignments=shop.text("a.ctm", shop.ctm_lines("a", moved)))
@@ -152,3 +108,38 @@ def test_an_empty_window_does_not_merge_the_headsets(shop):
     supervisions = [supervision(who, 0, 2.9, shop.words, i) for i, who in enumerate(["ann", "bob"])]
     windows = MultiCut("c", 0, 6, [0, 1], supervisions, recording=recording).cut_into_windows(3)
     assert shop.spoken(shop.prepare(windows)) == {"ann": shop.words, "bob": shop.words}
+
+
+def test_a_shar_folder(shop, cut, tmp_path):
+    # The second cut starts late, and Shar forgets by how much.
+    late = cut.truncate(offset=1.2)
+    late.supervisions = [supervision("bob", 0, 1.8, [(1.2, 1.5, ""), *shop.words[2:], (2.6, 3, "")])]
+    (shar := tmp_path / "shar").mkdir()
+    CutSet.from_cuts([cut, late]).to_shar(shar, {"recording": "flac"}, shard_size=1)
+    store = shop.prepare(shar)
+    assert shop.spoken(store) == {"ann": shop.words, "bob": [(0.3, 0.7, "three"), (1.0, 1.4, "four")]}
+    bob = store.spoken_order[store.speakers.take([0, 1]).index("bob")]
+    assert np.abs(store.samples(bob) / 32768 - shop.sound()[19200:]).max() < 1e-4
+    late.supervisions = [supervision("bob", 0, 1.8, shop.words[2:])]
+    with pytest.raises(DataError, match=r"subtract `cut\.start`"):
+        shop.prepare([late.move_to_memory()])
+
+
+@pytest.mark.parametrize("score", [None, 0.5])
+def test_the_ctm_that_lhotse_writes_has_pauses_as_empty_words(shop, cut, score):
+    spoken = cut.supervisions[0]
+    spoken.alignment["word"].insert(0, AlignmentItem("", 0, 0.3))
+    spoken.alignment["word"] = [item._replace(score=score) for item in spoken.alignment["word"]]
+    SupervisionSet.from_segments([spoken]).write_alignment_to_ctm(shop.source / "words.ctm")
+    assert shop.utterances(shop.prepare(speakers="file")) == [("a", 0, 3, shop.words)]
+
+
+def test_numbered_speakers_of_a_conversation_stay_in_their_recording(shop, cut):
+    cut.supervisions[0].speaker = "spk1"
+    assert list(shop.spoken(shop.prepare([cut]))) == ["spk1"]
+    cut.supervisions = [
+        supervision("spk0", 0, 1.2, shop.words[:2]),
+        supervision("spk1", 1.2, 3, shop.words[2:]),
+    ]
+    assert list(shop.spoken(shop.prepare([cut]))) == ["a/spk0", "a/spk1"]
+    assert list(shop.spoken(shop.prepare([cut], speakers="alignment"))) == ["spk0", "spk1"]

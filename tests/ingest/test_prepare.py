@@ -54,7 +54,9 @@ def test_faults_are_listed_and_the_rest_goes_on(shop, capsys):
     assert "36 words" in summary
     assert "cannot be decoded: 12 words in 3 files" in summary
     assert main(["info", str(shop.store)]) == 0
-    assert capsys.readouterr().out == summary
+    assert capsys.readouterr().out == summary + "Speakers: aa, bb, cc, dd, ee, ff, gg, hh, zz\n"
+    assert main(["info", str(shop.store), "--speakers"]) == 0
+    assert capsys.readouterr().out.splitlines()[-1].split() == ["0.0", "4", "zz"]
 
 
 def test_mostly_unusable_input_fails_and_harms_nothing(shop):

@@ -132,3 +132,51 @@ def test_a_vad_finds_what_mfa_calls_speech(shop, shared_data, vad):
         for start, end, _ in shop.spoken(shop.prepare(audio, **options))["4406"]:
             mask[round(start * 100) : round(end * 100)] = True
     assert np.mean(masks[0] == masks[1]) > 0.88
+
+
+@pytest.mark.parametrize(("label", "channel"), [("B", 1), ("2", 1), ("A", 0), ("1", 2)])
+def test_a_ctm_of_one_side_gets_that_channel_and_not_the_loudest(shop, label, channel):
+    shop.audio("call.wav", np.outer(shop.sound(), [0.2, 0.3, 1]))
+    shop.text("call.ctm", shop.ctm_lines("call", channel=label))
+    assert shop.prepare(speakers="file").utterances[:, layout.CHANNEL].tolist() == [channel]
+    shop.audio("call.wav")
+    assert shop.spoken(shop.prepare(speakers="file")) == {"call": shop.words}
+
+
+@pytest.mark.parametrize("labels", ["AB", "12"])
+def test_sides_in_files_of_their_own_are_named_by_utt2spk(shop, labels):
+    shop.audio("call.wav", np.outer(shop.sound(), [0.2, 1]))
+    for label in labels:
+        shop.text(f"side{label}.ctm", shop.ctm_lines("call", channel=label))
+    shop.text("utt2spk", "call-A ann\ncall-B bob\n")
+    store = shop.prepare()
+    assert list(shop.spoken(store)) == ["ann", "bob"]
+    assert store.utterances[:, layout.CHANNEL].tolist() == [0, 1]
+
+
+NAMING = {
+    "rttm": "SPEAKER {0} 1 0.3 0.7 <NA> <NA> {1} <NA> <NA>",
+    "ctm": "{0} 1 0.3 0.7 word NA lex {1}",
+    "csv": "Begin,End,Label,Type,Speaker\n0.3,1.0,word,words,{1}",
+}
+
+
+@pytest.mark.parametrize("ending", NAMING)
+@pytest.mark.parametrize("label", ["speaker_0", "A", "S1", "spk00", "ann"])
+def test_a_label_that_only_numbers_speakers_is_another_person_in_each_recording(shop, ending, label):
+    for name in ("one", "two"):
+        shop.audio(f"{name}.wav")
+        shop.text(f"{name}.{ending}", NAMING[ending].format(name, label))
+    assert list(shop.spoken(shop.prepare())) == (
+        ["ann"] if label == "ann" else [f"one/{label}", f"two/{label}"]
+    )
+
+
+@pytest.mark.parametrize("with_words", [False, True])
+def test_speakers_file_keeps_the_names_in_an_rttm(shop, with_words):
+    for name, label in (("one", "ann"), ("two", "ann"), ("vad", "speech")):
+        shop.audio(f"{name}.wav")
+        shop.text(f"{name}.rttm", NAMING["rttm"].format(name, label))
+        if with_words:
+            shop.text(f"{name}.ctm", shop.ctm_lines(name, shop.words[:2]))
+    assert list(shop.spoken(shop.prepare(speakers="file"))) == ["ann", "vad"]

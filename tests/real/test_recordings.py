@@ -235,3 +235,12 @@ def test_ami_excerpts(shared_data):
         assert np.array_equal(listen(crop), audio)
         turns = [(f[7], float(f[3]), float(f[3]) + float(f[4])) for f in lines if f[1] == crop.recording]
         assert_labels(recordings, crop, turns)
+
+
+def test_a_label_that_only_numbers_speakers_is_another_person_in_each_recording(tmp_path):
+    for name in "ab":
+        save(tmp_path / f"{name}.wav", seconds=3)
+    recordings = label(tmp_path, [("speaker_0", 0, 1), ("ann", 1, 2)], names="ab")
+    assert recordings.speakers == ["a/speaker_0", "ann", "b/speaker_0"]
+    for crop in crops(recordings, 6, 3):
+        assert recordings.speakers[crop.timeline.speaker[0]] == f"{crop.recording}/speaker_0"

@@ -6,7 +6,7 @@ import soundfile
 import torch
 
 import onthefly_sim as ots
-from onthefly_sim.store.generated import generate_store
+from benchmarks.generated_store import generate_store
 
 pytest.importorskip("jsonargparse", reason="needs the `recipes` extra")
 

@@ -11,9 +11,9 @@ import torch
 from scipy.signal import fftconvolve, firwin
 
 import onthefly_sim as ots
+from benchmarks.generated_store import generate_store
 from onthefly_sim.effects import Mulaw
 from onthefly_sim.render.device_cache import DeviceCache
-from onthefly_sim.store.generated import generate_store
 from tests.render import naive
 from tests.support import FEW_ROOMS, activity, decibels, render
 

@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
+from benchmarks.generated_store import generate_store
 from onthefly_sim import DataError
 from onthefly_sim.io.audio_buffer import PADDING
 from onthefly_sim.store import layout
-from onthefly_sim.store.generated import generate_store
 from onthefly_sim.store.store import Store
 from onthefly_sim.store.upkeep import verify
 
@@ -70,7 +70,7 @@ def test_making_and_opening_a_store_loads_no_audio_library(tmp_path):
     script = """
 import sys
 from onthefly_sim import Corpus
-from onthefly_sim.store.generated import generate_store
+from benchmarks.generated_store import generate_store
 Corpus.open(generate_store(sys.argv[1], 2, 5)).speakers
 assert not {"lhotse", "soundfile", "soxr", "torch", "praatio"} & set(sys.modules)
 """

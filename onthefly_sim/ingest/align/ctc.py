@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from onthefly_sim.base.errors import ConfigError, with_torchaudio_remedy
+from onthefly_sim.base.errors import ConfigError, with_audio_backend_remedy
 from onthefly_sim.ingest.vad import RATE
 
 _WINDOW_SECONDS, _CONTEXT_SECONDS = 24, 3
@@ -137,6 +137,6 @@ def _import_forced_align() -> Callable[..., Any]:
         from torchaudio.functional import forced_align
     except (ImportError, OSError, RuntimeError) as error:
         raise ConfigError(
-            with_torchaudio_remedy(f"align needs torchaudio, which does not load here ({error})")
+            with_audio_backend_remedy(f"align needs torchaudio, which does not load here ({error})")
         ) from None
     return forced_align

@@ -23,7 +23,6 @@ from onthefly_sim.ingest.vad import RATE, one_channel
 from onthefly_sim.io.atomic import atomic_write
 from onthefly_sim.io.text import walk_files
 from onthefly_sim.store.layout import LEFT_OUT
-from onthefly_sim.store.source_audio import read_frames
 from onthefly_sim.store.summary import describe_left_out
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
@@ -46,7 +45,7 @@ def align(
     """Write model-labelled word times under `out`, for `prepare` to read, and return a summary.
 
     Args:
-        source: An audio folder, a lhotse or NeMo manifest with texts, or lhotse cuts.
+        source: As for `prepare`. A manifest, Kaldi folder or iterable brings its own texts.
         transcripts: A folder of texts, or one file of `recording text` lines. By default, `source`.
         model: A CTC model's name on Hugging Face, or its folder.
         device: By default the GPU if there is one.
@@ -129,7 +128,7 @@ def _align_recording(
 def _align_turn(recording: Recording, turn: Alignment, aligner: Any, min_fit: float) -> list[Interval]:
     source, channel = locate(recording.audio, turn.channel if isinstance(turn.channel, int) else None)
     with opened(source) as file:
-        start, end = max(turn.span[0], 0), min(turn.span[1], file.frames / file.samplerate)
+        start, end = max(turn.span[0], 0), min(turn.span[1], file.length / file.sample_rate)
         where = f"from {start:.2f} to {end:.2f} s in {turn.origin}"
         if end - start > LONGEST_SECONDS:
             raise Unusable(
@@ -137,7 +136,7 @@ def _align_turn(recording: Recording, turn: Alignment, aligner: Any, min_fit: fl
             )
         if end - start < 0.1:
             raise Unusable(Reason.NO_FIT, f"{where}: it is too short")
-        audio = one_channel(read_frames(file, round(start * RATE), round(end * RATE), RATE), channel)
+        audio = one_channel(file.read(round(start * RATE), round(end * RATE), RATE), channel)
     words = [word for word in turn.words[0][2].split() if label_kind(word) == "word"]
     if not words:
         raise Unusable(Reason.NO_TEXT, where)

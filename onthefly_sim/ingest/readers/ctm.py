@@ -6,9 +6,15 @@ from itertools import takewhile
 from pathlib import Path
 
 from onthefly_sim.ingest.alignment import Alignment
+from onthefly_sim.io.speaker_labels import is_placeholder
 from onthefly_sim.io.text import content_lines, parse_seconds
 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[.]?([eE][-+]?\d+)?")
+_TIMED = r"\S+\s\S+\s[0-9]+\.[0-9]+\s[0-9]+\.[0-9]+\s"
+# Most lines are like this, and need none of the care below.
+_PLAIN = re.compile(rf"{_TIMED}[^\s<]+(?:\s[\d.]+)?")
+# lhotse writes a pause as an empty word, with or without a score.
+_EMPTY_WORD = re.compile(rf"{_TIMED}(?: -?\d+\.\d\d)?")
 _ABSENT = ("na", "<na>", "unknown")
 _SPOKEN_TYPES = ("lex", "frag", "fp", "un-lex", "for-lex", *_ABSENT)
 _TYPES = (*_SPOKEN_TYPES, "non-lex", "misc", "noscore")
@@ -16,9 +22,15 @@ _TYPES = (*_SPOKEN_TYPES, "non-lex", "misc", "noscore")
 
 def read_ctm(path: Path) -> Iterator[Alignment]:
     """One alignment for each run of lines with the same recording, channel and speaker."""
-    current = Alignment("")
-    for number, line in content_lines(path):
+    current, key = Alignment(""), None
+    for number, line in content_lines(path, ends="\n"):
         fields = line.split()
+        if _PLAIN.fullmatch(line) and (fields[0], fields[1], None) == key:
+            start = float(fields[2])
+            current.words.append((start, start + float(fields[3]), fields[4]))
+            continue
+        if _EMPTY_WORD.fullmatch(line):
+            continue
         at = _times_at(fields)
         recording = " ".join(fields[: at - 1])
         try:
@@ -37,10 +49,11 @@ def read_ctm(path: Path) -> Iterator[Alignment]:
             speaker = None if speaker.lower() in ("", *_ABSENT) else speaker
         elif len(fields) > at + 3:
             label = " ".join([label, *takewhile(_is_text, fields[at + 3 :])])
-        if (recording, fields[at - 1], speaker) != (current.recording, current.channel, current.speaker):
+        if (recording, fields[at - 1], speaker) != key:
             if current.words:
                 yield current
-            current = Alignment(recording, speaker=speaker, channel=fields[at - 1])
+            key, local = (recording, fields[at - 1], speaker), is_placeholder(speaker)
+            current = Alignment(recording, [], speaker, "words", local, fields[at - 1], firm=not local)
         # NeMo's aligner spells the space inside a segment as <space>.
         current.words.append((start, start + duration, label.replace("<space>", " ")))
     if current.words:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onthefly_sim.ingest.alignment import Alignment
-from onthefly_sim.ingest.readers.tiers import holds_no_speech_labels, read_tiers
+from onthefly_sim.ingest.alignment import Alignment, UnknownFormat
+from onthefly_sim.ingest.readers.tiers import holds_no_speech_labels, holds_phrases, read_tiers
+from onthefly_sim.io.speaker_labels import is_placeholder
 from onthefly_sim.io.text import content_lines, parse_seconds
 
 
@@ -38,11 +39,14 @@ def read_mfa_csv(path: Path) -> Iterator[Alignment]:
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
         kind = row.get("type", "words")
-        if not holds_no_speech_labels(kind):
+        # With --include_original_text, MFA adds a row for each utterance.
+        if not holds_no_speech_labels(kind) and not holds_phrases(kind):
             if not kind.lower().endswith(("word", "words")):
                 raise ValueError(f"line {number}: its Type is {kind!r}; expected `words` or `phones`")
             speaker = row.get("speaker", "")
-            speakers.setdefault(speaker, Alignment(path.stem, speaker=speaker or None)).words.append(word)
+            if speaker not in speakers:
+                speakers[speaker] = Alignment(path.stem, [], speaker or None, local=is_placeholder(speaker))
+            speakers[speaker].words.append(word)
     if not speakers:
         raise ValueError("it has no rows whose Type is `words`")
     return iter(speakers.values())
@@ -56,7 +60,7 @@ def _find_header(lines: Iterator[tuple[int, str]]) -> tuple[list[str], str]:
                 return header, delimiter
         if number > 20:
             break
-    raise ValueError("it has no header with MFA's columns Begin, End and Label")
+    raise UnknownFormat("it has no header with MFA's columns Begin, End and Label")
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

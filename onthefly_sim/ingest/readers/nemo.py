@@ -1,25 +1,26 @@
 """NeMo manifests. The simulator's kind has `words`, their end times in `alignments`, and `speaker_id`."""
 
-import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from onthefly_sim.ingest.alignment import Alignment, script_place, words_from_ends
-from onthefly_sim.io.text import content_lines
+from onthefly_sim.io.text import json_records
 
 
-def read_nemo_manifest(path: Path) -> Iterator[Alignment]:
-    for number, line in content_lines(path):
+def read_nemo(path: Path) -> Iterator[Alignment]:
+    for number, entry in json_records(path):
         try:
-            yield read_nemo_entry(json.loads(line), number)
+            if isinstance(entry, ValueError):
+                raise entry
+            yield _read_entry(entry, number)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             problem = f"it has no {error}" if isinstance(error, KeyError) else error
             yield Alignment(f"line {number}", problem=f"line {number}: {problem}")
 
 
-def read_nemo_entry(entry: dict[str, Any], number: int) -> Alignment:
+def _read_entry(entry: dict[str, Any], number: int) -> Alignment:
     audio, offset = entry["audio_filepath"].replace("\\", "/"), float(entry.get("offset") or 0)
     speaker = entry.get("speaker_id", entry.get("speaker"))
     span = offset, offset + float(entry.get("duration") or math.inf)

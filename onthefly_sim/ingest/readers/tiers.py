@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Iterator
 
-from onthefly_sim.ingest.alignment import Alignment, Interval, is_placeholder, label_kind
+from onthefly_sim.ingest.alignment import Alignment, Interval, label_kind
+from onthefly_sim.io.speaker_labels import is_placeholder
 
 
 def _tier_name(roles: str) -> re.Pattern[str]:
@@ -16,6 +17,10 @@ _PHRASES = _tier_name(
     r"phrases?|utterances?|sentences?|text|transcript(?:ion)?|speech|segments?|labels?|default|tier ?1?"
 )
 _OTHER = _tier_name("phones?|phonemes?|syllables?|notes?|comments?|tones?|pos|noises?|events?|mau")
+
+
+def holds_phrases(name: str) -> bool:
+    return bool(_PHRASES.fullmatch(name))
 
 
 def holds_no_speech_labels(name: str) -> bool:

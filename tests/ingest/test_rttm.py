@@ -31,3 +31,18 @@ def test_uem(shop):
     assert read_uem(shop.text("a.uem", "t 1 20 30\nt\t1\t0\t10\nt 1 5 12\n")) == {"t": [(0, 12), (20, 30)]}
     with pytest.raises(DataError, match=r"a\.uem:1: "):
         read_uem(shop.text("a.uem", "t 1 30 20\n"))
+
+
+@pytest.mark.parametrize("rest", ["0.91 0.5", "0.9* <NA>", "<NA> 1e-1", "NA NA", "1", "<NA> <NA> ;; checked"])
+def test_what_follows_the_speaker_is_no_part_of_the_name(shop, rest):
+    for name in ("ann", "Ann B"):
+        path = shop.text("a.rttm", f"SPEAKER talk 1 1 2 <NA> <NA> {name} {rest}\n")
+        assert read_rttm(path) == {"talk": [(name, 1, 3)]}
+
+
+def test_lines_that_end_a_little_late_are_cut_to_the_audio(shop):
+    shop.audio("a.wav", shop.sound([(0, 3, "")]))
+    lines = [("0.2 1", "ann"), ("2 1.7", "bob"), ("3.1 0.1", "ann")]
+    shop.text("a.rttm", "".join(f"SPEAKER a 1 {times} <NA> <NA> {who} <NA> <NA>\n" for times, who in lines))
+    store = shop.prepare()
+    assert (shop.spoken(store)["bob"][-1][1], store.header["left_out"]) == (3, {})

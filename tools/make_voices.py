@@ -1,6 +1,6 @@
-"""Makes the synthetic corpus in `voices/`. It needs libespeak-ng (Debian: `apt install espeak-ng`).
+"""Makes `onthefly_sim/demo/voices`. It needs libespeak-ng (Debian: `apt install espeak-ng`).
 
-    python -m onthefly_sim.demo.make_voices [FOLDER]
+    python -m tools.make_voices [FOLDER]
 
 Each phrase is spoken by itself and trimmed to its sound, so pauses are exact by construction. The
 boundaries inside a phrase are the samples at which the synthesiser says that it began each word.
@@ -18,6 +18,8 @@ from typing import Any
 import numpy as np
 import soundfile
 import soxr
+
+import onthefly_sim.demo
 
 RATE = 16000
 UTTERANCES_PER_VOICE = 6
@@ -118,4 +120,4 @@ def make_voices(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    make_voices(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent / "voices")
+    make_voices(Path(sys.argv[1]) if sys.argv[1:] else Path(onthefly_sim.demo.__file__).with_name("voices"))
