@@ -89,7 +89,7 @@ def test_bad_sources_are_named(tmp_path):
     with pytest.raises(DataError, match=r"notes\.jsonl:1 is not usable as lhotse"):
         draw(tmp_path / "notes.jsonl")
     (tmp_path / "a.wav").write_text("not audio")
-    with pytest.raises(DataError, match=r"a\.wav is not readable audio"):
+    with pytest.raises(DataError, match=r"a\.wav cannot be decoded"):
         draw(tmp_path)
     with pytest.raises(DataError, match="response 1 has shape"):
         bank_from_arrays([np.ones((2, 4)), np.ones(4)], 16000)

@@ -34,9 +34,10 @@ def test_the_equaliser_follows_its_curve_and_tilt(rate):
     assert found - found[0] == pytest.approx([0, 7, -1, -9, -9], abs=0.5)
 
 
-def test_the_equaliser_keeps_the_level_of_speech(librispeech):
+def test_the_equaliser_keeps_the_level_of_speech(speech_corpus):
     plain, changed = (
-        render(librispeech, 8, duration=10, effects={"speaker": one})[1].audio for one in ([], ["equaliser"])
+        render(speech_corpus, 8, duration=10, effects={"speaker": one})[1].audio
+        for one in ([], ["equaliser"])
     )
     assert not torch.allclose(plain, changed, atol=1e-3)
     assert decibels(changed) == pytest.approx(decibels(plain), abs=1)

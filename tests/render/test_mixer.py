@@ -94,14 +94,14 @@ def test_speech_raised_after_its_room_equals_speech_raised_before(corpus, case, 
 
 @both_paths
 @pytest.mark.parametrize(("levels", "rate"), [(LOUD, 16000), ({"session_db": -45}, 16000), (LOUD, 48000)])
-def test_stems_and_noise_sum_to_a_mix_that_has_its_snr_and_never_clips(librispeech, device, levels, rate):
+def test_stems_and_noise_sum_to_a_mix_that_has_its_snr_and_never_clips(speech_corpus, device, levels, rate):
     settings = EVERYTHING | {
         "sample_rate": rate,
         "noise": {"prob": 1, "snr_db": [-5, 40]},
         "levels": levels,
         "silence": {"mean": 0.4, "var": 0.05},
     }
-    made, batch = render(librispeech, 16, device, **settings)
+    made, batch = render(speech_corpus, 16, device, **settings)
     assert (batch.stems.sum(1) + batch.noise - batch.audio).abs().max() < 1e-5
     assert batch.audio.abs().max() <= 0.9901
     for row, session in enumerate(made):

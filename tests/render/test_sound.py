@@ -28,9 +28,9 @@ def power_between(signal, low, high, rate=16000):
     return 10 * np.log10(density[(hertz >= low) & (hertz <= high)].sum() * hertz[1])
 
 
-def test_a_stem_sounds_only_where_it_is_labelled_and_plays_whole_source_words(librispeech):
-    made, batch = render(librispeech, 6, levels=None, **DRY)
-    store = librispeech.stores[0]
+def test_a_stem_sounds_only_where_it_is_labelled_and_plays_whole_source_words(speech_corpus):
+    made, batch = render(speech_corpus, 6, levels=None, **DRY)
+    store = speech_corpus.stores[0]
     for session, stems in zip(made, batch.stems.numpy(), strict=True):
         # Up to 10 ms of a real pause is faded in beside a word.
         assert not stems[~maximum_filter1d(activity(session), 2 * 160 + 1, axis=1)].any()
@@ -160,13 +160,13 @@ def test_a_source_background_does_not_mark_the_turns(tmp_path):
     assert rise_of_hiss_in_turns(noise_floor_db=-70) < 3.5
 
 
-def test_a_telephone_channel_limits_the_band_of_everything_and_quantises_the_mix(librispeech):
+def test_a_telephone_channel_limits_the_band_of_everything_and_quantises_the_mix(speech_corpus):
     settings = {"duration": 10, "noise": {"prob": 0.5}, "stems": True}
-    _, linear = render(librispeech, 4, channel={"prob": 1, "codec": None}, **settings)
+    _, linear = render(speech_corpus, 4, channel={"prob": 1, "codec": None}, **settings)
     for signal in torch.cat([linear.audio, linear.noise]).numpy():
         outside = max(power_between(signal, 0, 150), power_between(signal, 3600, 8000))
         assert outside < power_between(signal, 300, 3400) - 33
-    made, coded = render(librispeech, 6, channel={"prob": 0.5}, **settings)
+    made, coded = render(speech_corpus, 6, channel={"prob": 0.5}, **settings)
     assert [len(audio.unique()) <= 255 for audio in coded.audio] == [bool(one.channel) for one in made]
     assert len({bool(one.channel) for one in made}) == 2
 

@@ -50,8 +50,8 @@ def test_the_rules_hold_for_any_settings(corpus, seed, turns):
 
 
 @pytest.mark.parametrize(("duration", "limit"), [(20, 0.008), (90, 0.003), (600, 0.001)])
-def test_each_session_meets_its_own_targets(librispeech, duration, limit):
-    for session in sessions(librispeech, 2400 // duration, duration=duration):
+def test_each_session_meets_its_own_targets(speech_corpus, duration, limit):
+    for session in sessions(speech_corpus, 2400 // duration, duration=duration):
         targets = session.target_silence, session.target_overlap
         assert measured_ratios(session) == pytest.approx(targets, abs=limit)
         assert (session.silence, session.overlap) == pytest.approx(measured_ratios(session))
@@ -114,8 +114,8 @@ def test_pauses_and_overlaps_stay_within_their_bounds(corpus):
         assert measured_ratios(session) == pytest.approx((0.2, 0.05), abs=0.003)
 
 
-def test_words_are_not_said_twice_while_unsaid_ones_are_left(librispeech):
-    said = [session.speech.words["id"] for session in sessions(librispeech, 100, duration=60)]
+def test_words_are_not_said_twice_while_unsaid_ones_are_left(speech_corpus):
+    said = [session.speech.words["id"] for session in sessions(speech_corpus, 100, duration=60)]
     assert np.mean([1 - len(set(words)) / len(words) for words in said]) < 0.01
 
 
