@@ -15,6 +15,7 @@ from pathlib import Path
 
 import onthefly_sim as ots
 from benchmarks.yardsticks import flac_reader, rate
+from onthefly_sim.base.cores import usable_cores
 from onthefly_sim.store import layout
 from onthefly_sim.store.store import Store
 
@@ -56,6 +57,7 @@ def write_copies(store: Store, folder: Path, copies: int) -> None:
 
 
 def time_prepare(title: str, audio: Path, hours: float, *arguments: object) -> None:
+    walls = []
     for jobs in (["--jobs", 1], []):
         runs, yardsticks = [], []
         for _ in range(ROUNDS if hours < 5 else 1):
@@ -69,6 +71,8 @@ def time_prepare(title: str, audio: Path, hours: float, *arguments: object) -> N
             f"{speed / yardstick:.2f} FLAC yardsticks of {yardstick:,.0f}x; {kernel / cpu:.0%} kernel; "
             f"{wall:.1f} s wall; {megabytes:.0f} MB"
         )
+        walls.append(wall)
+    print(f"{title}: {walls[0] / walls[1]:.2f}x on {usable_cores()} cores, if nothing else was running")
 
 
 def main() -> None:

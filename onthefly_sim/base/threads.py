@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
 from typing import Any, TypeVar
 
 from onthefly_sim.base.cores import usable_cores
@@ -31,26 +30,22 @@ class Threads:
         self._pool.shutdown(cancel_futures=True)
 
     def map(
-        self,
-        work: Callable[[Any], Any],
-        items: Iterable[Any],
-        batch: int = 1,
-        needed: Callable[[Any], Any] = lambda _: True,
+        self, work: Callable[[Any], Any], items: Iterable[Any], needed: Callable[[Any], Any] = lambda _: True
     ) -> Iterator[Any]:
         """`work(item)` for each item, a few per thread ahead. Items that need no work pass through."""
+        pending: deque[Any] = deque()
+        for item in items:
+            if needed(item):
+                item = self._pool.submit(work, item) if self._count > 1 else work(item)
+            pending.append(item)
+            if len(pending) > self._count + 1:
+                yield _result(pending.popleft())
+        while pending:
+            yield _result(pending.popleft())
 
-        def work_on(group: list[Any]) -> list[Any]:
-            return [work(item) if needed(item) else item for item in group]
 
-        pending: deque[Future[list[Any]] | list[Any]] = deque()
-        remaining = iter(items)
-        while (group := list(islice(remaining, batch))) or pending:
-            if group:
-                spread = self._count > 1 and any(map(needed, group))
-                pending.append(self._pool.submit(work_on, group) if spread else work_on(group))
-            if not group or len(pending) > self._count + 1:
-                first = pending.popleft()
-                yield from first.result() if isinstance(first, Future) else first
+def _result(item: Any) -> Any:
+    return item.result() if isinstance(item, Future) else item
 
 
 def map_on_threads(

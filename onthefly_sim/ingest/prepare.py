@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +31,8 @@ from onthefly_sim.store import layout
 from onthefly_sim.store.publish import claim, draft_of, scratch_file
 from onthefly_sim.store.store import Store
 from onthefly_sim.store.writer import StoreWriter
+
+_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -167,16 +169,16 @@ def _finished_jobs(
     rate, example = settings.sample_rate, r"one such as '(.+)_(\d+)$'"
     dialogues = compile_pattern("dialogues", settings.dialogues, example) if settings.dialogues else None
 
-    def start(item: Recording | DecodeJob) -> list[DecodeJob]:
-        return [item] if isinstance(item, DecodeJob) else start_jobs(item, rate, settings.index_only)
-
     with Threads(settings.jobs) as threads:
         recordings: Iterable[Recording] = catalog
         if settings.vad:
             recordings = threads.map(partial(add_speech, vad=settings.vad), recordings)
         labelled = (_label(recording, namer, dialogues, report) for recording in recordings)
-        jobs = chain.from_iterable(threads.map(start, labelled, batch=4))
-        yield from threads.map(partial(decode, rate=rate), jobs, needed=lambda job: job.spans)
+        batches = iter(lambda: list(islice(labelled, _BATCH)), [])
+        jobs = chain.from_iterable(
+            threads.map(partial(start_jobs, rate=rate, index_only=settings.index_only), batches)
+        )
+        yield from threads.map(lambda job: decode([job], rate)[0], jobs, needed=lambda job: job.spans)
 
 
 def _label(
