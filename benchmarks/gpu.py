@@ -76,7 +76,7 @@ def time_mixing(corpus: ots.Corpus, config: ots.Config, resident: bool) -> tuple
     for first in range(0, 32 * 20, 32):
         batch = dataset.collate([dataset.session(index) for index in range(first, first + 32)], "cuda")
         pinned = batch.pin_memory()
-        for start in (pinned, pinned._map(torch.Tensor.cuda)):
+        for start in (pinned, pinned.map(torch.Tensor.cuda)):
             torch.cuda.synchronize()
             began = time.perf_counter()
             start.to("cuda")

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from onthefly_sim.base.version import __version__ as __version__
+from onthefly_sim.integrations import entry_points as _entry_points
 
 if TYPE_CHECKING:
     from onthefly_sim.base.errors import ConfigError as ConfigError
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from onthefly_sim.config.schedule import Curriculum as Curriculum
     from onthefly_sim.corpus.corpus import Corpus as Corpus
     from onthefly_sim.data.batch import Batch as Batch
+    from onthefly_sim.data.batch import PackedBatch as PackedBatch
     from onthefly_sim.data.dataset import SessionDataset as SessionDataset
     from onthefly_sim.data.dataset import SessionError as SessionError
     from onthefly_sim.data.loader import SessionLoader as SessionLoader
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
     from onthefly_sim.ingest.prepare import prepare as prepare
     from onthefly_sim.integrations.lightning import SessionDataModule as SessionDataModule
     from onthefly_sim.integrations.lightning import SessionMonitor as SessionMonitor
+    from onthefly_sim.labels.formats import batch_format as batch_format
+    from onthefly_sim.labels.frame_targets import frame_target as frame_target
+    from onthefly_sim.labels.text import text_normalizer as text_normalizer
     from onthefly_sim.labels.transcript import Transcript as Transcript
     from onthefly_sim.preview.save import save_preview as save_preview
     from onthefly_sim.real.recordings import Recordings as Recordings
@@ -43,6 +48,7 @@ _HOMES = {
     "Curriculum": "config.schedule",
     "DataError": "base.errors",
     "Effect": "effects.effect",
+    "PackedBatch": "data.batch",
     "Recordings": "real.recordings",
     "Scene": "turns.draft",
     "Session": "session",
@@ -55,12 +61,16 @@ _HOMES = {
     "Turn": "turns.model",
     "TurnModel": "turns.model",
     "align": "ingest.align.job",
+    "batch_format": "labels.formats",
     "export_sessions": "export.run",
     "fit": "fitting.fit",
+    "frame_target": "labels.frame_targets",
     "prepare": "ingest.prepare",
     "save_preview": "preview.save",
+    "text_normalizer": "labels.text",
 }
 __all__ = list(_HOMES)
+_entry_points.offer()
 
 
 def __getattr__(name: str) -> Any:

@@ -15,6 +15,7 @@ def facts(session: SessionPlan) -> dict[str, Any]:
     return {
         "index": session.index,
         "epoch": session.epoch,
+        "split": session.split,
         "speakers": list(session.speakers),
         "target_silence": session.target_silence,
         "silence": session.silence,

@@ -1,34 +1,33 @@
-"""A batch of sessions, before or after its audio is mixed."""
+"""A batch of sessions: `Batch` once its audio is mixed, and `PackedBatch` on its way to a GPU."""
 
 from __future__ import annotations
 
-from collections import UserDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import torch
 
-from onthefly_sim.data.bundle import Bundle
-from onthefly_sim.data.layouts import DICTS, TUPLES
-from onthefly_sim.labels.targets import Targets
-from onthefly_sim.labels.transcript import Transcript
-from onthefly_sim.render.mixer import mix
+from onthefly_sim.data.shared_buffers import send_through_shared_buffers
+from onthefly_sim.labels.formats import FORMATS, SIGNALS
 
+Tensors = dict[str, torch.Tensor]
+Change = Callable[[torch.Tensor], torch.Tensor]
+AnyBatch = TypeVar("AnyBatch", "Batch", "PackedBatch")
 
-class _Label:
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, batch: Batch, owner: type) -> torch.Tensor:
-        return batch._labels[self.name] if batch is not None else self  # type: ignore[return-value]
+# One thread cannot copy into pinned memory as fast as a GPU mixes.
+BYTES_PER_THREAD, MOST_THREADS = 2**23, 4
 
 
 class Batch:
-    """Audio and targets. `to(device)` gives the batch mixed on that device; Lightning calls it unasked.
+    """Mixed audio and its targets. `to(device)` moves it; Lightning and Accelerate call that unasked.
 
-    It is a plain class, because Lightning would cast the floats of a dataclass before they are mixed.
-    It unpacks as `audio, lengths, targets, target_lengths`, or as the config's `targets.format` has it.
+    It unpacks as `audio, lengths, targets, target_lengths`, or as the config's `targets.format` has it,
+    and `len` counts what it unpacks into. `model(**batch)` passes its tensors by name. Assigning to a
+    tensor, as in `batch.audio = f(batch.audio)`, shows in every format.
 
     Attributes:
         audio: float32 [batch, samples]; [batch, channels, samples] for a microphone array.
@@ -38,164 +37,269 @@ class Batch:
         target_lengths: int64 [batch]: frames before the zero padding.
         index: int64 [batch]; with `epoch`, what `dataset.session` needs to repeat a session.
         epoch: The epoch of all its sessions; -1 in validation.
+        split: "train", "validation" or "test".
+        size: The number of sessions.
         speakers: int64 [batch, speakers]: each column's place in `dataset.speakers`, -1 where empty.
         ratios: float32 [batch, 2]: the delivered silence and overlap.
         is_real: bool [batch]: which are crops of real recordings.
+        stems: With `stems`: float32 [batch, speakers, (channels,) samples], each speaker as heard.
+        noise: With `stems`: the rest of the mix, noise floor included, shaped like `audio`.
+        anechoic: With `anechoic`: each speaker's direct sound alone, shaped like `stems`.
+        enrollment: With `enrollment`: float32 [batch, speakers, samples], other speech of each speaker.
         transcripts: With `targets.transcripts` or the dicow format, a `Transcript` for each session.
+        extra: The names of further frame targets, each an attribute [batch, frames, ...].
         settings: The config's `targets`.
     """
 
-    targets, vad, lengths, target_lengths = _Label(), _Label(), _Label(), _Label()
-    index, speakers, ratios, is_real = _Label(), _Label(), _Label(), _Label()
+    # No dataclass and no Mapping, because Lightning would cast the audio of those to the model's dtype.
+    if TYPE_CHECKING:
+        _tensors: Tensors
+        _assigned: dict[str, Any]
+        _arranged: Any
 
-    def __init__(
-        self,
-        labels: dict[str, torch.Tensor],
-        sound: dict[str, torch.Tensor],
-        epoch: int,
-        sample_rate: int,
-        settings: Targets,
-        transcripts: list[Transcript] | None = None,
-        packed: Bundle | None = None,
-    ) -> None:
-        """Made by `SessionDataset.collate`. `sound` is the mixed signals, or the sources of `packed`."""
-        self._labels, self._sound, self._packed = labels, sound, packed
-        self.epoch, self.sample_rate = epoch, sample_rate
-        self.settings, self.transcripts = settings, transcripts
-
-    def label(self, name: str) -> torch.Tensor:
-        return self._labels[name]
+    def __init__(self, tensors: Mapping[str, torch.Tensor], **about: Any) -> None:
+        """Made by `SessionDataset.collate`. Trainers also rebuild a mapping from its items alone."""
+        vars(self).update({"settings": None} | about, _tensors=dict(tensors), _assigned={}, _arranged=None)
 
     @property
-    def audio(self) -> torch.Tensor:
-        return self._signals()["audio"]
+    def size(self) -> int:
+        return len(self._tensors.get("index", next(iter(self._tensors.values()))))
 
-    @property
-    def stems(self) -> torch.Tensor | None:
-        """With `stems`: float32 [batch, speakers, (channels,) samples], each speaker as heard in the mix."""
-        return self._signals().get("stems")
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and (name in self._tensors or name in SIGNALS):
+            return self._tensors.get(name)
+        raise AttributeError(f"the batch has no {name!r}")
 
-    @property
-    def noise(self) -> torch.Tensor | None:
-        """With `stems`: the rest of the mix, floor included, shaped like `audio`."""
-        return self._signals().get("noise")
-
-    @property
-    def anechoic(self) -> torch.Tensor | None:
-        """With `anechoic`: each speaker's direct sound alone, shaped like `stems`."""
-        return self._signals().get("anechoic")
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._tensors or (isinstance(value, torch.Tensor) and not name.startswith("_")):
+            self._tensors[name] = value
+            name, value = "_arranged", None
+        super().__setattr__(name, value)
 
     def to(self, device: torch.device | str | int, non_blocking: bool = True) -> Any:
-        """The mixed batch on `device`: a `Batch`, or a `KeyedBatch` for a format that is a dict.
+        """The batch on `device`, as a `KeyedBatch` if its format is a dict.
 
         A CUDA transfer overlaps the work that is already queued.
         """
-        moved = self._mixed_on(torch.device(device), non_blocking)
-        layout = DICTS.get(self.settings.format)
-        return KeyedBatch(layout(moved), moved) if layout else moved
-
-    def _mixed_on(self, device: torch.device, non_blocking: bool) -> Batch:
-        if device.type == "cuda" and self.index.device.type == "cpu":
-            moved = self.pin_memory()._upload(device, non_blocking)
+        device, first = torch.device(device), next(iter(self._tensors.values()))
+        if device.type == "cuda" and first.is_cpu:
+            moved = _upload(self, device, non_blocking)
         else:
-            self._signals()
-            moved = self._map(lambda tensor: tensor.to(device))
-        moved._signals()
-        return moved
+            moved = self.map(lambda tensor: tensor.to(device))
+        return moved if isinstance(moved._format(), tuple) else moved.as_mapping()
 
     def pin_memory(self) -> Batch:
-        return self._map(torch.Tensor.pin_memory)
+        return self.map(_pinned)
 
-    def _upload(self, device: torch.device, non_blocking: bool) -> Batch:
-        compute = torch.cuda.current_stream(device)
-        transfer = _transfer_stream(compute.device)
+    def map(self, change: Change) -> Batch:
+        """A copy with `change` applied to every tensor."""
 
-        def upload(tensor: torch.Tensor) -> torch.Tensor:
-            moved = tensor.to(compute.device, non_blocking=non_blocking)
-            moved.record_stream(compute)
-            return moved
+        def changed(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: change(one) if torch.is_tensor(one) else one for name, one in values.items()}
 
-        with torch.cuda.stream(transfer):
-            moved = self._map(upload)
-        compute.wait_stream(transfer)
-        return moved
-
-    def _map(self, change: Any) -> Batch:
-        batch = object.__new__(type(self))
-        vars(batch).update(vars(self), _labels={name: change(label) for name, label in self._labels.items()})
-        batch._sound = {name: change(signal) for name, signal in self._sound.items()}
-        if self._packed:
-            batch._packed = Bundle(self._packed.layout, change(self._packed.buffer))
+        batch = self._as(type(self))
+        batch._tensors, batch._assigned = changed(self._tensors), changed(self._assigned)
+        batch._arranged = changed(self._arranged) if isinstance(self._arranged, Mapping) else None
         return batch
 
-    def _signals(self) -> dict[str, torch.Tensor]:
-        if self._packed:
-            self._sound, self._packed = (
-                mix(self._packed.open(), self._sound, self._packed.buffer.device),
-                None,
-            )
-        return self._sound
+    def as_mapping(self) -> Any:
+        """This batch as a true `Mapping`, which trainers can take apart and build again."""
+        if isinstance(self, Mapping):
+            return self
+        return self._as(DispatchedBatch if isinstance(self._format(), tuple) else KeyedBatch)
+
+    def _as(self, kind: type[Batch]) -> Any:
+        batch = object.__new__(kind)
+        vars(batch).update(vars(self), _tensors=dict(self._tensors), _assigned=dict(self._assigned))
+        return batch
+
+    def _format(self) -> Any:
+        """The tuple or dict that the format makes of the tensors."""
+        if self.settings is None:
+            return self._tensors
+        if self._arranged is None:
+            self._arranged = FORMATS[self.settings.format].arrange(self)
+        return self._arranged
+
+    def _items(self) -> dict[str, Any]:
+        items = self._format()
+        if isinstance(items, tuple):
+            names = getattr(items, "_fields", map(str, range(len(items))))
+            items = dict(zip(names, items, strict=True))
+            # `index` comes first, and so marks the end of the tuple in a `DispatchedBatch`.
+            rest = {"index": self.index, "epoch": torch.full_like(self.index, self.epoch)} | self._tensors
+            items |= {name: tensor for name, tensor in rest.items() if name not in items}
+        elif self.settings is not None:
+            items = {name: self._tensors[name] for name in self.extra} | dict(items)
+        return {name: value for name, value in (items | self._assigned).items() if value is not _Removed}
+
+    def keys(self) -> Any:
+        return self._items().keys()
+
+    def values(self) -> Any:
+        return self._items().values()
+
+    def items(self) -> Any:
+        return self._items().items()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._items().get(key, default)
+
+    def pop(self, key: str, *default: Any) -> Any:
+        value, self._assigned[key] = self._items().pop(key, *default), _Removed
+        return value
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._items()
+
+    def __iter__(self) -> Iterator[Any]:
+        # Lightning finds the batch size for `self.log` by iterating.
+        return iter(items if isinstance(items := self._format(), tuple) else self._items())
 
     def __len__(self) -> int:
-        return len(self.index)
-
-    def __iter__(self) -> Iterator[torch.Tensor]:
-        # Lightning finds the batch size for `self.log` by iterating.
-        return iter(TUPLES.get(self.settings.format, TUPLES["plain"])(self))
+        return sum(1 for _ in self)
 
     def __getitem__(self, key: int | slice | str) -> Any:
-        if not isinstance(key, str):
-            return tuple(self)[key]
-        if self.settings.format not in DICTS:
-            raise KeyError(f"{key!r}: the {self.settings.format} format has no keys; use batch.{key}")
-        return DICTS[self.settings.format](self)[key]
+        if isinstance(key, str):
+            return self._items()[key]
+        if isinstance(self, KeyedBatch):
+            raise KeyError(key)
+        return tuple(self)[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key in self._tensors and (self.settings is None or isinstance(self._format(), tuple)):
+            self._assigned.pop(key, None)
+            setattr(self, key, value)
+        else:
+            self._assigned[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
 
     def __getstate__(self) -> dict[str, Any]:
-        # Each tensor that leaves a worker holds a file descriptor, so the small ones go as arrays.
-        return vars(self) | {
-            "_labels": {
-                name: label.numpy() if label.is_cpu else label for name, label in self._labels.items()
-            }
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(
-            state,
-            _labels={
-                name: torch.as_tensor(label, device=label.device if torch.is_tensor(label) else "cpu")
-                for name, label in state["_labels"].items()
-            },
-        )
+        return vars(self) | {"_arranged": None}
 
     def __repr__(self) -> str:
-        return f"<Batch of {len(self)} sessions of epoch {self.epoch}, targets {list(self.targets.shape)}>"
+        shapes = ", ".join(f"{name} {list(tensor.shape)}" for name, tensor in self._tensors.items())
+        return f"<{type(self).__name__} of {self.size} sessions: {shapes}>"
 
 
-class KeyedBatch(UserDict[str, torch.Tensor]):
-    """A mixed batch as the dict that a toolkit expects. It also has every attribute of `Batch`.
+class _Removed:
+    """Marks an item that was deleted from a batch."""
+
+
+class KeyedBatch(Batch, MutableMapping[str, torch.Tensor]):  # type: ignore[misc]
+    """A `Batch` in a format that is a dict.
 
     It is no subclass of dict, because DistributedDataParallel would rebuild that without the attributes.
     """
 
-    def __init__(self, fields: Mapping[str, torch.Tensor], batch: Batch | None = None) -> None:
-        super().__init__(fields)
-        self._batch = batch
+
+class DispatchedBatch(Batch, MutableMapping[str, torch.Tensor]):  # type: ignore[misc]
+    """A `Batch` in a format that is a tuple, for Accelerate's loader that joins and slices mappings."""
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or self._batch is None:
-            raise AttributeError(name)
-        return getattr(self._batch, name)
+        return int(self._tensors[name][0]) if name == "epoch" else super().__getattr__(name)
 
-    def to(self, device: torch.device | str | int, non_blocking: bool = True) -> KeyedBatch:
+    def __iter__(self) -> Iterator[Any]:
+        return (tensor for _, tensor in takewhile(lambda item: item[0] != "index", self.items()))
+
+
+class PackedBatch:
+    """A batch whose audio is still tables and 16-bit sources. `to(device)` mixes it there into a `Batch`.
+
+    It has the labels of a `Batch`. Reading a signal or unpacking it mixes it where it is.
+
+    Attributes:
+        inputs: The tensors that the mixer reads.
+    """
+
+    if TYPE_CHECKING:
+        inputs: Tensors
+        _batch: Batch
+        _mixer: Callable[[Tensors], Tensors]
+
+    def __init__(self, labels: Batch, inputs: Tensors, mixer: Callable[[Tensors], Tensors]) -> None:
+        vars(self).update(_batch=labels, inputs=inputs, _mixer=mixer)
+
+    def mix(self) -> Batch:
+        """The `Batch`, mixed on the device that the inputs are on. They are let go."""
+        if self.inputs:
+            for name, signal in self._mixer(self.inputs).items():
+                setattr(self._batch, name, signal)
+            vars(self)["inputs"] = {}
+        return self._batch
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = True) -> Any:
         device = torch.device(device)
-        # A copy to the host that does not block could be read before it has arrived.
-        non_blocking = non_blocking and device.type == "cuda"
-        fields = {key: value.to(device, non_blocking=non_blocking) for key, value in self.items()}
-        return KeyedBatch(fields, self._batch and self._batch._mixed_on(device, non_blocking))
+        is_upload = device.type == "cuda" and self.index.is_cpu
+        return (_upload(self, device, non_blocking) if is_upload else self).mix().to(device, non_blocking)
 
-    def pin_memory(self) -> KeyedBatch:
-        fields = {key: value.pin_memory() for key, value in self.items()}
-        return KeyedBatch(fields, self._batch and self._batch.pin_memory())
+    def pin_memory(self) -> PackedBatch:
+        return self.map(_pinned)
+
+    def map(self, change: Change) -> PackedBatch:
+        """A copy with `change` applied to every tensor."""
+        inputs = {name: change(tensor) for name, tensor in self.inputs.items()}
+        return PackedBatch(self._batch.map(change), inputs, self._mixer)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        needs_audio = name in SIGNALS or callable(getattr(Batch, name, None))
+        return getattr(self.mix() if needs_audio else self._batch, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.mix() if name in SIGNALS else self._batch, name, value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.mix())
+
+    def __len__(self) -> int:
+        return len(self.mix())
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, key: int | slice | str) -> Any:
+        return self.mix()[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.mix()[key] = value
+
+    def __repr__(self) -> str:
+        return f"<PackedBatch of {self.size} sessions of epoch {self.epoch}>"
+
+
+for _kind in (Batch, KeyedBatch, DispatchedBatch, PackedBatch):
+    send_through_shared_buffers(_kind)
+
+
+def _pinned(tensor: torch.Tensor) -> torch.Tensor:
+    threads = min(tensor.nbytes // BYTES_PER_THREAD, MOST_THREADS)
+    if threads <= 1 or not tensor.is_contiguous() or tensor.requires_grad or tensor.is_pinned():
+        return tensor.pin_memory()
+    pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
+    parts = (np.array_split(one.view(-1).view(torch.uint8).numpy(), threads) for one in (pinned, tensor))
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(np.copyto, *parts))
+    return pinned
+
+
+def _upload(batch: AnyBatch, device: torch.device, non_blocking: bool) -> AnyBatch:
+    """Copy on a stream of its own, which the device's current stream then waits for."""
+    compute = torch.cuda.current_stream(device)
+    transfer = _transfer_stream(compute.device)
+
+    def upload(tensor: torch.Tensor) -> torch.Tensor:
+        moved = (_pinned(tensor) if tensor.is_cpu else tensor).to(compute.device, non_blocking=non_blocking)
+        moved.record_stream(compute)
+        return moved
+
+    with torch.cuda.stream(transfer):
+        moved = batch.map(upload)
+    compute.wait_stream(transfer)
+    return moved
 
 
 @lru_cache

@@ -15,26 +15,29 @@ from typing import Any, BinaryIO
 from filelock import FileLock, Timeout
 
 from onthefly_sim.base.errors import DataError
+from onthefly_sim.base.randomness import VALIDATION_EPOCH
+from onthefly_sim.labels.formats import SIGNALS
 from onthefly_sim.store.writer import file_checksum
 
 RECORD, CONFIG, SESSIONS, NEMO = "export.json", "config.yaml", "sessions.jsonl", "nemo/manifest.jsonl"
 RECORDINGS, SUPERVISIONS, CUTS = (
     f"lhotse/{kind}.jsonl.gz" for kind in ("recordings", "supervisions", "cuts")
 )
-MANIFESTS = (SESSIONS, SUPERVISIONS, RECORDINGS, CUTS, NEMO)
+DATABASE, ALL_RTTM, ALL_UEM, ALL_NAMES = "database.yml", "all.rttm", "all.uem", "all.lst"
+KALDI = tuple(
+    f"kaldi/{name}" for name in ("wav.scp", "reco2dur", "segments", "utt2spk", "spk2utt", "text", "rttm")
+)
+LABEL_MANIFESTS = (SESSIONS, SUPERVISIONS, ALL_RTTM, ALL_UEM, ALL_NAMES)
+MANIFESTS = (*LABEL_MANIFESTS, RECORDINGS, CUTS, NEMO, DATABASE, *KALDI)
 _OUR_NAMES = {
     CONFIG,
-    SESSIONS,
-    "audio",
-    "stems",
-    "anechoic",
+    *SIGNALS,
     "rttm",
     "uem",
     "ctm",
     "seglst",
-    "lhotse",
-    "nemo",
-}
+    *(name.split("/")[0] for name in MANIFESTS),
+} - {"noise"}
 # Holds the lock, each run's unfinished files, and the checksums of the manifests that were written.
 _STATE = ".onthefly-sim"
 
@@ -85,7 +88,7 @@ def open_folder(
     """
     if path.exists() and not path.is_dir():
         raise DataError(f"{path} is a file; name a folder to export into")
-    _read_record(path, identity)
+    read_record(path, identity)
     state = path / _STATE
     state.mkdir(parents=True, exist_ok=True)
     folder = Folder(path, state / f"run-{uuid.uuid4().hex}")
@@ -96,7 +99,7 @@ def open_folder(
             folder.drafts.mkdir()
             running.acquire()
             folder.require_own_manifests()
-            found = _read_record(path, identity)
+            found = read_record(path, identity)
             record = {**notes, **identity} | {key: value for key, value in found.items() if value is not None}
             if record != found:
                 with folder.new_file(RECORD) as file:
@@ -110,8 +113,8 @@ def open_folder(
         shutil.rmtree(folder.drafts, ignore_errors=True)
 
 
-def _read_record(path: Path, identity: Mapping[str, Any]) -> dict[str, Any]:
-    """The record of the export in `path`, or {} if one can start there."""
+def read_record(path: Path, identity: Mapping[str, Any]) -> dict[str, Any]:
+    """The record of the export in `path`, if it agrees with `identity`, or {} if one can start there."""
     remedy = "so it is left as it is; choose another folder"
     # In this order, because another run that starts now writes its record first.
     taken = sorted(name for name in _OUR_NAMES if os.path.lexists(path / name))
@@ -121,6 +124,8 @@ def _read_record(path: Path, identity: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     try:
         record = json.loads((path / RECORD).read_bytes())
+        # Release 0.1.0 had no splits, and its epoch -1 was validation.
+        record = {"split": "validation" if record["epoch"] == VALIDATION_EPOCH else "train"} | record
         recorded = {key: record[key] for key in identity}
     except (ValueError, KeyError, TypeError):
         raise DataError(f"{path / RECORD} is not the record of an export, {remedy}") from None

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import multiprocessing
-import os
 import signal
-import threading
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from onthefly_sim.base.errors import DataError
+from onthefly_sim.data.processes import exit_with_parent
 from onthefly_sim.export.writer import Done, Writer
 
 # Enough audio to hide the cost of handing a task over, and little enough to stop soon on Ctrl-C.
@@ -52,15 +50,7 @@ def _start_worker(writer: Writer) -> None:
     global _writer
     _writer = writer
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    """The workers of a killed export would otherwise wait for tasks for ever."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
+    exit_with_parent()
 
 
 def _finish(indices: Sequence[int], may_write: bool) -> list[Done | None]:

@@ -15,12 +15,12 @@ from tqdm import tqdm
 
 from onthefly_sim.base.cores import usable_cores
 from onthefly_sim.base.errors import ConfigError, DataError
-from onthefly_sim.base.randomness import VALIDATION_EPOCH
+from onthefly_sim.base.randomness import Split
 from onthefly_sim.base.settings import convert, plain
 from onthefly_sim.base.version import __version__
 from onthefly_sim.config.files import write_yaml
 from onthefly_sim.config.schedule import Blend, Curriculum
-from onthefly_sim.export.folder import open_folder
+from onthefly_sim.export.folder import open_folder, read_record
 from onthefly_sim.export.pool import finish_all
 from onthefly_sim.export.writer import Writer
 from onthefly_sim.io.audio_writer import FLAC_MOST_CHANNELS, AudioFormat
@@ -31,12 +31,13 @@ if TYPE_CHECKING:
 
 
 class Exported(NamedTuple):
-    """The sessions that this run wrote, and the sessions and hours that the manifests list."""
+    """The sessions that this run wrote, the sessions and hours that the manifests list, and their split."""
 
     path: Path
     written: int
     listed: int
     hours: float
+    split: Split
 
 
 def export_sessions(
@@ -45,43 +46,53 @@ def export_sessions(
     sessions: int,
     *,
     first: int = 0,
-    epoch: int = 0,
+    epoch: int | None = None,
     audio_format: AudioFormat | None = "wav",
     prefix: str = "session",
     jobs: int | None = None,
     progress: bool = True,
 ) -> Exported:
-    """Write sessions `first` to `first + sessions - 1` of `epoch`. Files that are there already are kept.
+    """Write sessions `first` to `first + sessions - 1` of the dataset's split. Files that are there are kept.
 
     Args:
+        epoch: Of a training dataset; by default the one that `set_epoch` has pinned, or else 0.
         audio_format: 16-bit "wav" or "flac", "float" for 32-bit WAV, or None for labels only.
         prefix: Starts each session's name, so that several exports can be used together.
         jobs: Processes; by default one for each core.
 
     Example:
-        >>> export_sessions(SessionDataset(corpus, config, seed=0), "test_set", sessions=100)
+        >>> export_sessions(SessionDataset(corpus, config, split="test"), "test_set", sessions=100)
     """
     simulator = dataset if isinstance(dataset, Simulator) else dataset.simulator
-    first, epoch = whole_number("first", first, 0), whole_number("epoch", epoch, VALIDATION_EPOCH)
+    if epoch is None:
+        epoch = (None if isinstance(dataset, Simulator) else dataset.counter.pinned) or 0
+    elif simulator.split != "train" and epoch != simulator.key(0).epoch:
+        raise ConfigError(f"epoch: the {simulator.split} split has no epochs; leave it out, or export train")
+    first, key = whole_number("first", first, 0), simulator.key(0, epoch)
     indices = range(first, first + whole_number("sessions", sessions, 1))
     jobs = whole_number("jobs", usable_cores() if jobs is None else jobs, 1)
     _check_files(simulator, convert(audio_format, AudioFormat | None), prefix)
     fingerprints = simulator.fingerprints()
     identity = {
-        "version": __version__,
         "seed": simulator.seed,
-        "epoch": epoch,
+        "split": key.split,
+        "epoch": key.epoch,
         "prefix": prefix,
         "audio_format": audio_format,
         "sessions_per_epoch": simulator.sessions_per_epoch if simulator.counts_steps else None,
         "corpus_fingerprint": fingerprints["corpus"],
         "config_fingerprint": fingerprints["config"],
     }
-    notes = {"stores": [str(store.path) for store in simulator.corpus.stores] if simulator.corpus else []}
+    stores = [str(store.path) for store in simulator.corpus.stores] if simulator.corpus else []
+    notes = {"version": __version__, "stores": stores}
     path, config = Path(out).expanduser().resolve(), _described(simulator.schedule)
+    if "\n" in str(path):
+        raise ConfigError(f"{str(path)!r}: Kaldi's tables cannot hold a line break; choose another folder")
     try:
         with open_folder(path, identity, notes, lambda file: write_yaml(config, file)) as folder:
-            writer = Writer(simulator, folder, epoch, prefix, audio_format)
+            writer = Writer(simulator, folder, key.epoch, prefix, audio_format)
+            if (version := read_record(path, identity).get("version")) != __version__:
+                writer.require_same_sessions(str(version))
             exported = _pass_over(writer, indices, True, jobs, progress)
             with folder.lock():
                 present = writer.present()
@@ -132,6 +143,7 @@ def _pass_over(
             )
             if name.endswith(".gz"):
                 drafts[name] = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+            drafts[name].write(writer.preamble(name))
         finished = stack.enter_context(closing(finish_all(writer, indices, may_write, jobs)))
         title = "Exporting" if may_write else "Listing"
         for done in stack.enter_context(
@@ -141,4 +153,4 @@ def _pass_over(
                 written, listed, seconds = written + done.is_new, listed + 1, seconds + done.duration
                 for name, lines in done.lines.items():
                     drafts[name].write(lines)
-    return Exported(writer.folder.path, written, listed, seconds / 3600)
+    return Exported(writer.folder.path, written, listed, seconds / 3600, writer.split)

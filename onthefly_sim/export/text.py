@@ -1,4 +1,4 @@
-"""A transcript as RTTM, UEM, CTM and SegLST. Seven decimals keep every time exact to the sample."""
+"""A transcript as RTTM, UEM, CTM, SegLST and Kaldi tables. Seven decimals keep times exact to the sample."""
 
 import json
 import re
@@ -26,12 +26,48 @@ def uem(session_id: str, duration: float) -> str:
 
 
 def ctm(transcript: Transcript) -> str:
-    """NIST's eight fields, which NeMo also uses: the last three are confidence, type and speaker."""
+    """Six fields, the most that meeteval reads. The speaker is in the channel's place, where NeMo looks."""
     return "".join(
-        f"{transcript.session_id} 1 {start:.7f} {end - start:.7f} {_BREAKS_A_LINE.sub(_escape, text)} "
-        f"1.00 lex {name_field(speaker)}\n"
+        f"{transcript.session_id} {name_field(speaker)} {start:.7f} {end - start:.7f} "
+        f"{_BREAKS_A_LINE.sub(_escape, text)} 1.00\n"
         for speaker, start, end, text in transcript.words
     )
+
+
+def kaldi(transcript: Transcript) -> dict[str, str]:
+    """The session's lines of Kaldi's tables, by file name.
+
+    Speakers are named by session and target column, which keeps every table in Kaldi's order.
+    """
+    tables = dict.fromkeys(("segments", "utt2spk", "spk2utt", "text"), "")
+    for column, name in enumerate(transcript.speakers):
+        speaker, utterances = f"{transcript.session_id}-{column:02d}", []
+        for number, said in enumerate(transcript.utterances):
+            if said.speaker == name:
+                utterances.append(utterance := f"{speaker}-{number:05d}")
+                tables["segments"] += f"{utterance} {transcript.session_id} {said.start:.7f} {said.end:.7f}\n"
+                tables["utt2spk"] += f"{utterance} {speaker}\n"
+                tables["text"] += " ".join([utterance, *said.text.split()]) + "\n"
+        tables["spk2utt"] += " ".join([speaker, *utterances]) + "\n" if utterances else ""
+    return tables
+
+
+def pyannote_database(name: str, split: str, suffix: str) -> str:
+    """The protocol `name.SpeakerDiarization.simulated`, with paths from the export's folder."""
+    subset = {"validation": "development"}.get(split, split)
+    return f"""\
+Databases:
+  "{name}": audio/{{uri}}{suffix}
+Protocols:
+  "{name}":
+    SpeakerDiarization:
+      simulated:
+        scope: database
+        {subset}:
+          uri: all.lst
+          annotation: all.rttm
+          annotated: all.uem
+"""
 
 
 def seglst(transcript: Transcript) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -10,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import pytorch_lightning as pl
 import torch
 
-from onthefly_sim.base.randomness import VALIDATION_EPOCH
-from onthefly_sim.config.schedule import Schedule, as_schedule, configs_in, map_configs
+from onthefly_sim.config.schedule import Schedule
 from onthefly_sim.corpus.corpus import Corpus
-from onthefly_sim.data.dataset import SessionDataset
 from onthefly_sim.data.loader import SessionLoader
-from onthefly_sim.simulator import whole_number
+from onthefly_sim.integrations.held_out import training_and_validation
+from onthefly_sim.integrations.lightning_run import StreamHooks, callback
+from onthefly_sim.simulator import Simulator, whole_number
 
 if TYPE_CHECKING:
     from onthefly_sim.real.recordings import Recordings
@@ -37,7 +38,8 @@ class SessionDataModule(_DataModule):  # type: ignore[misc, valid-type]
     Args:
         batch_size: Per rank.
         sessions_per_epoch: Over all ranks. None makes training one endless epoch.
-        val_corpus: Other speakers to validate on. Without it, validation uses new sessions of `corpus`.
+        val_corpus: The speakers to validate on. By default a tenth of `corpus` is held out of training;
+            `val_corpus=corpus` validates on new sessions of the training speakers.
         val_config: Defaults to `config`.
         val_sessions: Over all ranks; 0 turns validation off.
         val_seed: Apart from `seed`, so that runs with different seeds are scored on the same sessions.
@@ -68,10 +70,22 @@ class SessionDataModule(_DataModule):  # type: ignore[misc, valid-type]
         **loader_options: Any,
     ) -> None:
         super().__init__()
-        self.dataset = SessionDataset(corpus, config, seed, sessions_per_epoch, real=real, resident=resident)
-        self.val_dataset = _validation_set(
-            val_corpus or corpus, as_schedule(val_config or config), val_seed, val_sessions, val_real
+        self._make_datasets = partial(
+            training_and_validation,
+            corpus,
+            config,
+            seed=seed,
+            sessions_per_epoch=sessions_per_epoch,
+            val_config=val_config,
+            val_sessions=val_sessions,
+            val_seed=val_seed,
+            real=real,
+            val_real=val_real,
+            resident=resident,
         )
+        self.dataset, self.val_dataset = self._make_datasets(val_corpus=val_corpus)
+        # What release 0.1.0, which held no speakers out, trained on.
+        self._whole_corpus = None if self.dataset.corpus is corpus else corpus
         self._train_loader = SessionLoader(self.dataset, batch_size, num_workers, **loader_options)
         self._val_loader = (
             SessionLoader(self.val_dataset, batch_size, num_workers, **loader_options)
@@ -96,6 +110,14 @@ class SessionDataModule(_DataModule):  # type: ignore[misc, valid-type]
 
     test_dataloader = predict_dataloader = val_dataloader
 
+    def setup(self, stage: str) -> None:
+        # An install from before the entry point existed has not added the callback.
+        if self.trainer and not any(isinstance(one, StreamHooks) for one in self.trainer.callbacks):
+            is_standalone = isinstance(self.trainer, pl.Trainer)
+            self.trainer.callbacks.insert(
+                0, callback("pytorch_lightning" if is_standalone else "lightning.pytorch")
+            )
+
     def teardown(self, stage: str) -> None:
         for loader in filter(None, (self._train_loader, self._val_loader)):
             loader.close()
@@ -106,22 +128,20 @@ class SessionDataModule(_DataModule):  # type: ignore[misc, valid-type]
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         # Validating a checkpoint on another corpus is no resume.
         if self.trainer is None or self.trainer.state.fn in (None, "fit"):
+            self._share_speakers_as_saved(state_dict)
             self._train_loader.load_state_dict(state_dict)
 
-
-def _validation_set(
-    corpus: Corpus | None, config: Schedule, seed: int, sessions: int, real: Recordings | None
-) -> SessionDataset | None:
-    """Real training recordings are finite, so they never serve for validation."""
-    if sessions == 0 or (corpus is None and real is None):
-        return None
-    if real is None:
-        config = map_configs(config, lambda part: part.replace(real_share=0))
-    elif not any(part.real_share for part in configs_in(config)):
-        corpus = None
-    dataset = SessionDataset(corpus, config, seed, sessions, real=real)
-    dataset.set_epoch(VALIDATION_EPOCH)
-    return dataset
+    def _share_speakers_as_saved(self, state: dict[str, Any]) -> None:
+        """A run that began on the whole corpus goes on with it, and validates as it did."""
+        saved = state.get("fingerprints", {}).get("corpus")
+        if self._whole_corpus and self._val_loader and saved != self.dataset.fingerprints["corpus"]:
+            whole = Simulator(
+                self._whole_corpus, self.dataset.config, real=self.dataset.simulator.real
+            ).fingerprints()["corpus"]
+            if saved == whole:
+                self.dataset, self.val_dataset = self._make_datasets(val_corpus=self._whole_corpus)
+                self._train_loader.dataset, self._val_loader.dataset = self.dataset, self.val_dataset  # type: ignore[assignment]
+                self.teardown("fit")
 
 
 class SessionMonitor(_Callback):  # type: ignore[misc, valid-type]
@@ -134,10 +154,10 @@ class SessionMonitor(_Callback):  # type: ignore[misc, valid-type]
     def __init__(self) -> None:
         self._batch_end: float | None = None
         self._batch_start = self._waited = self._worked = 0.0
-        self._batches: list[Any] = []
+        self._step, self._batches = 0, list[Any]()
 
     def on_train_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int) -> None:
-        self._batch_start = time.perf_counter()
+        self._batch_start, self._step = time.perf_counter(), trainer.global_step
         if self._batch_end is not None:
             self._waited += self._batch_start - self._batch_end
 
@@ -152,9 +172,7 @@ class SessionMonitor(_Callback):  # type: ignore[misc, valid-type]
             means = torch.stack(self._batches).mean(0)
             values |= dict(zip(("data/silence", "data/overlap", "data/real_share"), means, strict=True))
         pl_module.log_dict(values, on_step=True, on_epoch=False, batch_size=1)
-        if (trainer.fit_loop.total_batch_idx + 1) % (
-            max(trainer.log_every_n_steps, 1) * trainer.accumulate_grad_batches
-        ) == 0:
+        if trainer.global_step != self._step and trainer.global_step % max(trainer.log_every_n_steps, 1) == 0:
             self._waited, self._worked, self._batches = 0.0, 0.0, []
         self._batch_end = time.perf_counter()
 

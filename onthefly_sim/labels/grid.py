@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Grid:
     Attributes:
         stretches_last: The last frame also takes whatever audio lies after it.
         chunk: The model pads its input with silence to a multiple of these seconds.
+        width: The size of the speaker axis in `activity`.
     """
 
     frame_shift: float
@@ -40,6 +41,7 @@ class Grid:
     threshold: float = 0.5
     stretches_last: bool = False
     chunk: float | None = None
+    width: int = 1
 
     def padded(self, length: int, sample_rate: int) -> int:
         """The samples that the model sees of a session of `length`."""
@@ -59,6 +61,11 @@ class Grid:
     def centres(self, count: int) -> np.ndarray:
         """float64 [count]: the second in the middle of each frame."""
         return np.arange(count) * self.frame_shift + (self.frame_length / 2 - self.padding)
+
+    def activity(self, timeline: Timeline, session: Any) -> np.ndarray:
+        """float32 [frames, speakers]: any timeline in the samples of `session`, labelled like its targets."""
+        width = max(self.width, int(timeline.speaker.max(initial=0)) + 1)
+        return self.frames([timeline], [session.length], session.sample_rate, width)[0][0]
 
     def frames(
         self, timelines: Sequence[Timeline], lengths: Sequence[int], sample_rate: int, width: int
@@ -97,9 +104,9 @@ class Grid:
             ends = starts + timeline.length / sample_rate
         if self.rule != "share":
             centres = self.centres(self.count(length, sample_rate))
-            reach = self.frame_shift / 2 - _SLACK / sample_rate if self.rule == "any" else 0.0
-            timeline.start[:] = np.searchsorted(centres + reach, starts, "left")
-            timeline.end[:] = np.searchsorted(centres - reach, ends, "right")
+            margin = self.frame_shift / 2 - _SLACK / sample_rate if self.rule == "any" else 0.0
+            timeline.start[:] = np.searchsorted(centres + margin, starts, "left")
+            timeline.end[:] = np.searchsorted(centres - margin, ends, "right")
         return timeline
 
     def _snap(self, seconds: np.ndarray) -> np.ndarray:
@@ -124,9 +131,9 @@ def _windows(grid: Grid, length: int, sample_rate: int) -> tuple[np.ndarray, np.
     if grid.rule != "share":
         return frames, frames + 1
     per_second = 1 / grid.resolution if grid.resolution else sample_rate
-    hop, lead = grid.frame_shift * per_second, grid.padding * per_second
+    hop, before = grid.frame_shift * per_second, grid.padding * per_second
     end = grid._steps(grid.padded(length, sample_rate), sample_rate)
-    edges = (frames + np.array([[0], [grid.frame_length / grid.frame_shift]])) * hop - lead
+    edges = (frames + np.array([[0], [grid.frame_length / grid.frame_shift]])) * hop - before
     lows, highs = np.minimum(np.maximum(np.rint(edges).astype(np.int64), 0), end)
     if grid.stretches_last:
         highs[-1:] = end

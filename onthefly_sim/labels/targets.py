@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Settings
-from onthefly_sim.labels.formats import FORMATS, FormatName
+from onthefly_sim.labels.formats import FORMATS
+from onthefly_sim.labels.frame_targets import FRAME_TARGETS
 from onthefly_sim.labels.grid import FrameCount, Grid, Rounding, Rule
-from onthefly_sim.timeline import Timeline
+from onthefly_sim.labels.text import NORMALIZERS
+from onthefly_sim.labels.transcript import Case, Transcript
 
 GRID_KEYS = (
     *("frame_shift", "frame_length", "padding", "frame_count"),
@@ -33,6 +34,9 @@ class Targets(Settings):
         width: The size of the speaker axis; by default the config's largest count.
         format: The toolkit whose frame grid and batch layout to use.
         transcripts: Add `batch.transcripts`.
+        case: "lower" or "upper", for all text in batches and exports.
+        normalizer: The name of a `text_normalizer` for that text.
+        extra: The names of further frame targets.
         frame_length: The receptive field.
         padding: How far before the audio the first frame starts.
         frame_count: Length over shift rounded "up" or to the "nearest", or the "whole" fields that fit.
@@ -49,7 +53,7 @@ class Targets(Settings):
     frame_shift: float | None = None
     soft: bool | None = None
     width: int | None = None
-    format: FormatName = "plain"
+    format: str = "plain"
     transcripts: bool = False
     frame_length: float | None = None
     padding: float | None = None
@@ -58,8 +62,16 @@ class Targets(Settings):
     resolution: float | None = None
     rounding: Rounding | None = None
     threshold: float | None = None
+    case: Case | None = None
+    normalizer: str | None = None
+    extra: tuple[str, ...] = ()
 
     def check(self) -> None:
+        _require_known("format", self.format, FORMATS, "batch_format")
+        if self.normalizer is not None:
+            _require_known("normalizer", self.normalizer, NORMALIZERS, "text_normalizer")
+        for name in self.extra:
+            _require_known("extra", name, FRAME_TARGETS, "frame_target")
         if self.frame_shift is None:
             object.__setattr__(self, "frame_shift", FORMATS[self.format].frame_shift)
         for name in ("frame_shift", "frame_length", "resolution"):
@@ -88,13 +100,22 @@ class Targets(Settings):
         given = {name: getattr(self, name) for name in GRID_KEYS if getattr(self, name) is not None}
         return replace(FORMATS[self.format].grid(self.frame_shift), **given)
 
-    def frames(
-        self, timelines: Sequence[Timeline], lengths: Sequence[int], sample_rate: int, width: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """float32 targets [batch, frames, width] and VAD [batch, frames], and int64 frame counts."""
-        return self.grid.frames(timelines, lengths, sample_rate, width)
+    @property
+    def normalize(self) -> Callable[[str], str] | None:
+        return None if self.normalizer is None else NORMALIZERS[self.normalizer]
+
+    def text(self, transcript: Transcript) -> Transcript:
+        """With the `normalizer` and the `case` applied."""
+        return transcript.normalized(self.normalize, self.case)
 
     def to_dict(self) -> dict[str, Any]:
         # So that changing `format` in a saved file does not keep the old format's shift.
         is_usual = self.frame_shift == FORMATS[self.format].frame_shift
         return super().to_dict() | ({"frame_shift": None} if is_usual else {})
+
+
+def _require_known(key: str, name: str, known: Mapping[str, Any], decorator: str) -> None:
+    if name not in known:
+        close = difflib.get_close_matches(name.lower(), known, n=1)
+        remedy = f"did you mean {close[0]!r}?" if close else f"register your own first, with ots.{decorator}"
+        raise ConfigError(f"{key}: {name!r} is not one of {', '.join(known)}; {remedy}")

@@ -1,16 +1,14 @@
 import itertools
-import json
-import os
 import signal
-import subprocess
-import sys
+import threading
+from queue import Queue
 
 import pytest
 import torch
 
 import onthefly_sim as ots
 from tests.data import training
-from tests.data.training import Interrupted, seen, train
+from tests.data.training import Interrupted, on_two_ranks, seen, train
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -80,15 +78,6 @@ def test_a_checkpoint_saved_by_an_exception_replays_the_unfinished_step(store, t
     assert seen(tmp_path / "a") + seen(tmp_path / "b") == EPOCHS
 
 
-def run_script(store, log, **options):
-    arguments = json.dumps({"store": str(store), "log": str(log), **options})
-    environment = os.environ | {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
-    command = [sys.executable, training.__file__, arguments]
-    return subprocess.run(
-        command, env=environment, start_new_session=True, timeout=240, capture_output=True, text=True
-    )
-
-
 @pytest.mark.parametrize(
     "case",
     [
@@ -99,14 +88,15 @@ def run_script(store, log, **options):
 )
 def test_two_ranks_that_are_killed_resume_exactly_on_two_ranks_or_one(store, tmp_path, case):
     expected, step = ENDLESS if "epochs" in case else EPOCHS, 4 // case.get("accumulate", 1)
-    whole = run_script(store, tmp_path / "whole", ranks=2, **case)
-    assert whole.returncode == 0, whole.stderr
+
+    def run(name, **options):
+        return on_two_ranks(lambda: train(store, tmp_path / name, ranks=2, **case, **options))
+
+    assert run("whole") == [0, 0]
     assert seen(tmp_path / "whole") == expected
-    killed = run_script(store, tmp_path / "killed", ranks=2, die_at=step + 1, hard=True, **case)
-    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    assert -signal.SIGKILL in run("killed", die_at=step + 1, hard=True)
     checkpoint = str(tmp_path / "killed" / f"step={step}.ckpt")
-    resumed = run_script(store, tmp_path / "resumed", ranks=2, resume=checkpoint, **case)
-    assert resumed.returncode == 0, resumed.stderr
+    assert run("resumed", resume=checkpoint) == [0, 0]
     assert seen(tmp_path / "resumed") == expected[4:]
     assert torch.equal(*(torch.load(tmp_path / name / "weights.pt") for name in ("whole", "resumed")))
     train(store, tmp_path / "alone", resume=checkpoint, **case | {"workers": 1})
@@ -162,7 +152,7 @@ def test_the_monitor_logs_the_delivered_ratios_and_the_wait(store, corpus, tmp_p
     )
     with (tmp_path / "metrics.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["data/silence"]]
-    dataset = ots.SessionDataset(corpus, training.CONFIG)
+    dataset = ots.SessionDataModule(corpus, training.CONFIG).dataset
     assert len(rows) == 6
     assert float(rows[1]["data/silence"]) == pytest.approx(
         sum(dataset.session(i).silence for i in range(8, 16)) / 8
@@ -238,3 +228,127 @@ def test_a_curriculum_by_step_over_cut_epochs_is_refused_at_once(corpus, tmp_pat
     with pytest.raises(ots.ConfigError, match="set sessions_per_epoch"):
         fit(tmp_path, data, limit_train_batches=3)
     assert not seen(tmp_path)
+
+
+def dataset_of(corpus, sessions=16, **options):
+    return ots.SessionDataset(corpus, training.CONFIG, sessions_per_epoch=sessions, **options)
+
+
+def plain(dataset, **options):
+    return torch.utils.data.DataLoader(dataset, 4, collate_fn=dataset.collate, **options)
+
+
+def sessions_in(log, stage="train"):
+    return [(epoch, index) for epoch, indices in seen(log, stage) for index in indices]
+
+
+class Prefetcher:
+    """A user's wrapper, which reads on a thread of its own."""
+
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        queue = Queue(2)
+        batches = itertools.chain(self.loader, [None])
+        threading.Thread(target=lambda: list(map(queue.put, batches)), daemon=True).start()
+        yield from iter(queue.get, None)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda dataset: ots.SessionLoader(dataset, 4), plain], ids=["ours", "plain"]
+)
+def test_loaders_behind_prefetch_threads_keep_their_roles(corpus, tmp_path, make):
+    dataset = dataset_of(corpus)
+    fit(tmp_path, Prefetcher(make(dataset)), Prefetcher(make(dataset)))
+    assert seen(tmp_path) == EPOCHS
+    assert seen(tmp_path, "val") == [(-1, indices) for _, indices in EPOCHS]
+
+
+def test_one_persistent_dataloader_for_both_works_at_epoch_ends_and_is_refused_in_between(corpus, tmp_path):
+    loader = plain(dataset_of(corpus), num_workers=1, persistent_workers=True)
+    fit(tmp_path / "a", loader, loader, num_sanity_val_steps=1)
+    assert seen(tmp_path / "a") == EPOCHS
+    assert {epoch for epoch, _ in seen(tmp_path / "a", "val")} == {-1}
+    with pytest.raises(ots.ConfigError, match="train on validation sessions; give validation a loader"):
+        fit(tmp_path / "b", loader, loader, val_check_interval=2, limit_val_batches=1)
+    assert {epoch for epoch, _ in seen(tmp_path / "b")} == {3}
+
+
+def test_training_sessions_that_no_loader_can_switch_are_refused_in_validation(corpus, tmp_path):
+    dataset = dataset_of(corpus)
+    with pytest.raises(ots.ConfigError, match="validate on training sessions"):
+        fit(tmp_path, ots.SessionLoader(dataset, 4), plain(dataset.indexed(4)))
+    assert not seen(tmp_path, "val")
+
+
+@pytest.mark.parametrize(("sessions", "drop_last", "count"), [(20, True, 20), (6, True, 4), (18, False, 18)])
+def test_workers_of_a_plain_dataloader_fill_its_length_so_that_it_validates(
+    corpus, tmp_path, sessions, drop_last, count
+):
+    loader = plain(dataset_of(corpus, sessions), num_workers=2, drop_last=drop_last)
+    fit(tmp_path, loader, ots.SessionLoader(dataset_of(corpus, 4), 4), max_epochs=1)
+    assert sessions_in(tmp_path) == [(0, index) for index in range(count)]
+    assert len(seen(tmp_path, "val")) == 1
+
+
+@pytest.mark.parametrize(
+    "make", [lambda dataset: ots.SessionLoader(dataset, 4), plain], ids=["ours", "plain"]
+)
+def test_datasets_made_anew_each_epoch_repeat_nothing_even_when_cycled_and_resumed(corpus, tmp_path, make):
+    import pytorch_lightning as pl
+
+    class Model(type(training.build_model(pl, tmp_path))):
+        def train_dataloader(self):
+            return [make(dataset_of(corpus, 8)), make(dataset_of(corpus, 4))]
+
+        def training_step(self, batches, number):
+            return sum(super(Model, self).training_step(batch, number) for batch in batches)
+
+    for epochs, resume in [(2, None), (4, tmp_path / "end.ckpt")]:
+        options = {"accelerator": "cpu", "barebones": True, "limit_val_batches": 0}
+        trainer = pl.Trainer(max_epochs=epochs, reload_dataloaders_every_n_epochs=1, **options)
+        trainer.fit(Model(), ckpt_path=resume)
+        trainer.save_checkpoint(tmp_path / "end.ckpt")
+    assert len(set(sessions_in(tmp_path))) == len(sessions_in(tmp_path)) == 4 * 16
+
+
+def test_a_run_that_max_steps_stopped_in_mid_epoch_goes_on_with_whole_epochs(corpus, tmp_path):
+    first = fit(tmp_path, ots.SessionLoader(dataset_of(corpus), 4), max_steps=6)
+    first.save_checkpoint(tmp_path / "stop.ckpt")
+    fit(tmp_path, ots.SessionLoader(dataset_of(corpus), 4), resume=tmp_path / "stop.ckpt")
+    assert sessions_in(tmp_path) == [(0, index) for index in range(16)] + [(1, index) for index in range(24)]
+
+
+def test_a_checkpoint_of_another_seed_is_refused_also_at_the_end_of_an_epoch(corpus, tmp_path):
+    fit(tmp_path, ots.SessionLoader(dataset_of(corpus), 4), max_epochs=1).save_checkpoint(
+        tmp_path / "end.ckpt"
+    )
+    with pytest.raises(ots.ConfigError, match="the seed changed"):
+        fit(tmp_path, ots.SessionLoader(dataset_of(corpus, seed=1), 4), resume=tmp_path / "end.ckpt")
+
+
+def test_the_datamodule_holds_out_speakers_unless_told_to_share(corpus):
+    def speakers(data):
+        return [
+            {name for index in range(40) for name in one.session(index).speakers}
+            for one in (data.dataset, data.val_dataset)
+        ]
+
+    trained, validated = speakers(ots.SessionDataModule(corpus, training.CONFIG))
+    assert (len(validated), trained & validated) == (2, set())
+    assert set.intersection(*speakers(ots.SessionDataModule(corpus, training.CONFIG, val_corpus=corpus)))
+    few = corpus.select(corpus.speakers[:3])
+    with pytest.raises(ots.ConfigError, match=r"has 3 speakers.*val_corpus=corpus.*val_sessions=0"):
+        ots.SessionDataModule(few, training.CONFIG)
+    assert ots.SessionDataModule(few, training.CONFIG, val_sessions=0).dataset.speakers == few.speakers
+
+
+def test_the_checkpoint_of_a_program_without_sessions_is_left_alone(tmp_path):
+    from pytorch_lightning import Trainer
+    from pytorch_lightning.demos.boring_classes import BoringModel
+
+    trainer = Trainer(max_steps=1, accelerator="cpu", barebones=True)
+    trainer.fit(BoringModel())
+    trainer.save_checkpoint(tmp_path / "theirs.ckpt")
+    assert "onthefly" not in str(torch.load(tmp_path / "theirs.ckpt"))

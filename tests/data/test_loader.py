@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import gc
 import io
@@ -6,8 +7,8 @@ import json
 import multiprocessing
 import os
 import signal
-import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ from torch.utils.data import DataLoader
 import onthefly_sim as ots
 from tests.support import FEW_ROOMS
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:another SessionLoader")
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 SHORT = ots.Config(duration=2, speakers=2)
 RICH = ots.Config(
@@ -57,6 +58,7 @@ def test_batches_are_bit_identical_for_any_workers(corpus, workers, context):
         ots.SessionLoader(dataset, 3, workers, "cpu", multiprocessing_context=context),
     )
     for epoch in range(2):
+        dataset.set_epoch(epoch)
         # All are kept until the end, so a slot or buffer that was reused too early would show.
         expected, found = list(alone), list(parallel)
         assert keys(found) == span(epoch, 0, 21)
@@ -87,11 +89,12 @@ def test_a_batch_has_the_documented_shapes_and_names_its_sessions(corpus):
 
 def test_packed_batches_cross_from_workers_and_mix_where_they_arrive(corpus, monkeypatch):
     dataset = ots.SessionDataset(corpus, RICH, sessions_per_epoch=6)
+    dataset.set_epoch(0)
     expected = list(ots.SessionLoader(dataset, 3, device="cpu"))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     packed = list(ots.SessionLoader(dataset, 3, 2, pin_memory=False))
     for one, other in zip(expected, packed, strict=True):
-        assert other._packed
+        assert isinstance(other, ots.PackedBatch)
         torch.testing.assert_close(other.to("cpu").audio, one.audio, atol=1e-5, rtol=0)
 
 
@@ -215,36 +218,6 @@ def test_kept_labels_hold_no_file_descriptors(corpus, plain):
     assert len(list(Path("/dev/fd").iterdir())) <= before + 2
 
 
-TORCHRUN_SCRIPT = """
-import json, sys, torch, onthefly_sim as ots
-torch.distributed.init_process_group("gloo")
-dataset = ots.SessionDataset(ots.Corpus.open(sys.argv[1]), ots.Config(duration=2), sessions_per_epoch=9)
-plain = torch.utils.data.DataLoader(dataset, 2, num_workers=2, collate_fn=dataset.collate)
-found = [[batch.index.tolist() for batch in loader] for loader in (ots.SessionLoader(dataset, 2, 1), plain)]
-with open(f"{sys.argv[2]}/{torch.distributed.get_rank()}.json", "w") as file:
-    json.dump(found, file)
-torch.distributed.destroy_process_group()
-"""
-
-
-def test_ranks_under_torchrun_get_disjoint_sessions_in_equal_counts(store, tmp_path):
-    (tmp_path / "run.py").write_text(TORCHRUN_SCRIPT)
-    launch = [
-        "--nproc-per-node=2",
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=127.0.0.1:0",
-        "--local-addr=127.0.0.1",
-    ]
-    command = [sys.executable, "-m", "torch.distributed.run", *launch, tmp_path / "run.py", store, tmp_path]
-    subprocess.run(command, check=True, timeout=240, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
-    (ours_0, plain_0), (ours_1, plain_1) = (
-        json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)
-    )
-    assert (ours_0, ours_1) == ([[0, 1], [4, 5], [8, 9]], [[2, 3], [6, 7], [10, 11]])
-    assert len(plain_0) == len(plain_1)
-    assert sorted(itertools.chain(*plain_0, *plain_1)) == list(range(10))
-
-
 @pytest.mark.parametrize("pin_on_loader", [False, True])
 def test_pinned_passes_in_between_never_send_training_back(corpus, pin_on_loader):
     dataset = ots.SessionDataset(corpus, SHORT, sessions_per_epoch=4)
@@ -260,8 +233,61 @@ def test_pinned_passes_in_between_never_send_training_back(corpus, pin_on_loader
     assert [*epochs, keys(loader)[0][0]] == [0, 1, 2, 3, 8]
 
 
-def test_a_second_loader_that_starts_over_says_so(corpus):
-    dataset = ots.SessionDataset(corpus, SHORT)
-    keys(ots.SessionLoader(dataset), 1)
-    with pytest.warns(UserWarning, match="same sessions again"):
-        keys(ots.SessionLoader(dataset), 1)
+def test_a_look_at_an_earlier_epoch_does_not_send_the_state_back(corpus):
+    dataset = ots.SessionDataset(corpus, SHORT, sessions_per_epoch=4)
+    loader, first_epoch = ots.SessionLoader(dataset, 2), ots.SessionLoader(dataset, 2)
+    keys(loader)
+    keys(loader, 1)
+    first_epoch.set_epoch(0)
+    assert keys(first_epoch) == span(0, 0, 4)
+    assert (loader.state_dict()["epoch"], loader.state_dict()["sessions"]) == (1, 2)
+
+
+def test_the_indexed_view_is_the_stream_epoch_after_epoch(corpus):
+    dataset = ots.SessionDataset(corpus, SHORT, sessions_per_epoch=4)
+    view = dataset.indexed(10)
+    batches = DataLoader(view, 2, num_workers=1, collate_fn=view.collate)
+    assert keys(batches) == span(0, 0, 4) + span(1, 0, 4) + span(2, 0, 2)
+    assert view[-1].segments == dataset.session(1, epoch=2).segments
+    assert keys(ots.SessionLoader(dataset, 4)) == span(0, 0, 4)
+    with pytest.raises(ots.ConfigError, match="number of sessions"):
+        dataset.indexed()
+    test = ots.SessionDataset(corpus, SHORT, sessions_per_epoch=3, split="test").indexed()
+    assert [(session.split, session.index) for session in test] == [("test", index) for index in range(3)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, and uses SIGKILL")
+@pytest.mark.parametrize("plain", [False, True], ids=["SessionLoader", "DataLoader"])
+def test_workers_end_with_a_killed_parent(corpus, plain):
+    import psutil
+
+    # The transcripts overfill the workers' queue, on which they would wait for ever.
+    dataset = ots.SessionDataset(corpus, ots.Config(duration=120, targets={"transcripts": True}))
+    options = {"batch_size": 8, "num_workers": 2}
+    loader = (
+        DataLoader(dataset, collate_fn=dataset.collate, **options)
+        if plain
+        else ots.SessionLoader(dataset, **options)
+    )
+    started = multiprocessing.Event()
+
+    def stall():
+        for _ in loader:
+            started.set()
+            signal.pause()
+
+    parent = multiprocessing.get_context("fork").Process(target=stall)
+    parent.start()
+    assert started.wait(60)
+    workers = psutil.Process(parent.pid).children()
+    parent.kill()
+
+    def is_alive(worker):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return worker.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 30
+    while any(map(is_alive, workers)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert len(workers) == 2
+    assert not any(map(is_alive, workers))

@@ -1,9 +1,10 @@
-"""A tiny training run that records its sessions. As a script it can be started on two ranks and killed."""
+"""A tiny training run that records its sessions. It can be started on two ranks and killed."""
 
 import json
+import multiprocessing
 import os
 import signal
-import sys
+import socket
 from importlib import import_module
 from pathlib import Path
 
@@ -31,14 +32,14 @@ def build_model(pl, log, one_cycle=False, die_at=None, hard=False):
                 print(json.dumps([batch.epoch, batch.index.tolist()]), file=file)
 
         def loss(self, batch):
-            frames = batch.audio.view(len(batch), -1, 1280).abs().to(self.layer.weight.dtype)
+            frames = batch.audio.view(batch.size, -1, 1280).abs().to(self.layer.weight.dtype)
             return (self.layer(frames)[..., 0] - batch.vad).square().mean()
 
         def training_step(self, batch, _):
             if self.global_step == die_at:
                 if hard:
                     self.trainer.strategy.barrier()
-                    os.killpg(0, signal.SIGKILL)
+                    os.kill(os.getpid(), signal.SIGKILL)
                 raise Interrupted
             assert batch.audio.dtype == torch.float32
             self.note("train", batch)
@@ -120,5 +121,23 @@ def seen(log, stage="train"):
     ]
 
 
-if __name__ == "__main__":
-    train(**json.loads(sys.argv[1]))
+def on_two_ranks(function):
+    """Run it in two forked processes with the variables that torchrun sets. Returns their exit codes."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    def rank(number):
+        os.environ.update(
+            RANK=number, LOCAL_RANK=number, WORLD_SIZE="2", LOCAL_WORLD_SIZE="2", GROUP_RANK="0"
+        )
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port), GLOO_SOCKET_IFNAME="lo")
+        function()
+
+    ranks = [multiprocessing.get_context("fork").Process(target=rank, args=[number]) for number in "01"]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join(180)
+        process.kill()
+    return [process.exitcode for process in ranks]

@@ -10,7 +10,8 @@ import soundfile
 import onthefly_sim as ots
 from onthefly_sim.cli.main import main
 from onthefly_sim.config.files import read_yaml
-from onthefly_sim.export import text, writer
+from onthefly_sim.data.collate import Collator
+from onthefly_sim.export import text
 from onthefly_sim.io.rttm import read_rttm
 from onthefly_sim.labels.transcript import Transcript, Utterance, Word
 
@@ -79,11 +80,11 @@ def test_stems_add_up(corpus, tmp_path, audio_format, reverb):
 
 
 def test_a_stem_over_full_scale_is_not_clipped(corpus, tmp_path, monkeypatch):
-    mix = writer.mix_session
-    monkeypatch.setattr(writer, "mix_session", lambda *of: mix(*of) | {"stems": 100 * mix(*of)["stems"]})
+    mix = Collator.signals
+    monkeypatch.setattr(Collator, "signals", lambda *of: mix(*of) | {"stems": 100 * mix(*of)["stems"]})
     sessions, batch = export(corpus, tmp_path, {"stems": True}, audio_format="flac")
-    assert batch.stems[0, 0].max() > 0.01
-    np.testing.assert_array_equal(read(tmp_path / "stems" / sessions[0].id / "0"), 100 * batch.stems[0, 0])
+    assert batch.stems[0, 0].max() > 1
+    np.testing.assert_array_equal(read(tmp_path / "stems" / sessions[0].id / "0"), batch.stems[0, 0])
     assert len(lines(tmp_path / "nemo/manifest.jsonl")) == 4
 
 
@@ -135,7 +136,7 @@ def test_words_agree_in_ctm_lhotse_and_memory(exported):
         assert words(supervisions.find(session.id)) == expected
         rows = [line.split() for line in (out / f"ctm/{session.id}.ctm").read_text().splitlines()]
         samples = np.rint(np.array([row[2:4] for row in rows], float).cumsum(1) * 16_000).tolist()
-        assert sorted((row[7], *span, row[4]) for row, span in zip(rows, samples, strict=True)) == expected
+        assert sorted((row[1], *span, row[4]) for row, span in zip(rows, samples, strict=True)) == expected
         cut = session.to_cut()
         validate(cut, read_data=True)
         assert words(cut.supervisions) == expected
@@ -154,7 +155,7 @@ def test_listings(exported):
 def test_the_saved_config_and_seed_repeat_it(exported, store, tmp_path):
     out, _ = exported
     seed = json.loads((out / "export.json").read_text())["seed"]
-    options = [f"--config={out}/config.yaml", f"--seed={seed}", "--sessions=1", "--first=3"]
+    options = [f"--config={out}/config.yaml", f"--seed={seed}", "--sessions=1", "--first=3", "--split=train"]
     assert main(["export", str(store), str(tmp_path), *options]) == 0
     assert (tmp_path / "audio/session-000003.wav").read_bytes() == (
         out / "audio/session-000003.wav"
@@ -204,8 +205,8 @@ def test_odd_names_and_words_stay_text(tmp_path):
     assert tuple(unquote(name) for *_, name in tracks) == names
     assert tuple(unquote(segment.speaker) for segment in read_rttm(path)["talk"]) == names
     rows = [line.split() for line in text.ctm(transcript).splitlines()]
-    assert [(len(row), row[4], unquote(row[7])) for row in rows] == [
-        (8, 'new%20"york"%0A5%', name) for name in names
+    assert [(len(row), row[4], unquote(row[1])) for row in rows] == [
+        (6, 'new%20"york"%0A5%', name) for name in names
     ]
     assert tuple(entry["speaker"] for entry in json.loads(text.seglst(transcript))) == names
 
@@ -218,3 +219,100 @@ def test_the_command_can_choose_speakers(store, tmp_path):
     assert main(["export", str(store), str(tmp_path / "out"), *options, *chosen]) == 0
     lines = [line for file in (tmp_path / "out" / "rttm").iterdir() for line in file.read_text().splitlines()]
     assert {line.split()[7] for line in lines} == {"speaker03", "speaker05"}
+
+
+def test_meeteval_scores_the_ctm_against_the_seglst(exported):
+    import meeteval
+
+    out, sessions = exported
+    for session in sessions:
+        words = meeteval.io.CTM.load(out / f"ctm/{session.id}.ctm").to_seglst()
+        hypothesis = words.map(lambda word: word | {"speaker": word["channel"]})
+        score = meeteval.wer.cp_word_error_rate(
+            meeteval.io.load(out / f"seglst/{session.id}.json"), hypothesis
+        )
+        assert (score.errors, score.length) == (0, len(session.words))
+
+
+def test_pyannote_reads_the_database(exported):
+    from pyannote.database import FileFinder
+    from pyannote.database.registry import Registry
+
+    out, sessions = exported
+    (registry := Registry()).load_database(out / "database.yml")
+    protocol = registry.get_protocol(
+        "session_train.SpeakerDiarization.simulated", {"audio": FileFinder(registry)}
+    )
+    for file, session in zip(protocol.train(), sessions, strict=True):
+        assert soundfile.info(file["audio"]).frames == session.length
+        assert file["annotated"].duration() == pytest.approx(session.duration)
+        assert dict(file["annotation"].chart()) == pytest.approx(dict(session.to_annotation().chart()))
+
+
+def test_the_kaldi_folder_is_sorted_and_lhotse_reads_it(exported):
+    from lhotse.kaldi import load_kaldi_data_dir
+
+    out, sessions = exported
+    recordings, supervisions, _ = load_kaldi_data_dir(out / "kaldi", 16_000)
+    for session in sessions:
+        assert recordings[session.id].load_audio().shape == (1, session.length)
+        found = [
+            (
+                session.speakers[int(one.speaker[-2:])],
+                round(one.start * 16_000),
+                round(one.end * 16_000),
+                one.text,
+            )
+            for one in supervisions.find(session.id)
+        ]
+        assert sorted(found) == sorted(
+            (said.speaker, round(said.start * 16_000), round(said.end * 16_000), said.text)
+            for said in session.transcript.utterances
+        )
+    tables = {path.name: path.read_text().splitlines() for path in (out / "kaldi").iterdir()}
+    assert all(rows == sorted(rows) for name, rows in tables.items() if name != "rttm")
+    by_speaker = [row.split() for row in tables["spk2utt"]]
+    assert [f"{one} {speaker}" for speaker, *ones in by_speaker for one in ones] == tables["utt2spk"]
+    assert read_rttm(out / "kaldi/rttm") == read_rttm(out / "rttm")
+
+
+def test_the_command_writes_the_test_split_and_python_follows_the_dataset(corpus, store, tmp_path, capsys):
+    config = ots.Config(duration=3)
+    datasets = {
+        split: ots.SessionDataset(corpus, config, split=split) for split in ("train", "validation", "test")
+    }
+    audio = {split: dataset.session(0).load_audio() for split, dataset in datasets.items()}
+
+    def split_in(out):
+        written = soundfile.read(next((out / "audio").iterdir()))[0]
+        return [split for split in audio if np.allclose(written, audio[split], atol=STEP)]
+
+    for options, split in [([], "test"), (["--split=validation"], "validation"), (["--epoch=0"], "train")]:
+        assert (
+            main(["export", str(store), str(tmp_path / split), "--sessions=1", "--set=duration=3", *options])
+            == 0
+        )
+        assert f"of the {split} split" in capsys.readouterr().out
+        assert split_in(tmp_path / split) == [split]
+        out = tmp_path / f"python {split}"
+        assert (
+            [ots.export_sessions(datasets[split], out, 1, progress=False).split] == split_in(out) == [split]
+        )
+    datasets["train"].set_epoch(-1)
+    assert (
+        ots.export_sessions(datasets["train"], tmp_path / "pinned", 1, progress=False).split == "validation"
+    )
+    assert split_in(tmp_path / "pinned") == ["validation"]
+    with pytest.raises(ots.ConfigError, match="test split has no epochs"):
+        ots.export_sessions(datasets["test"], tmp_path / "later", 1, epoch=3)
+
+
+def test_any_signal_of_the_mixer_is_written(corpus, tmp_path, monkeypatch):
+    """Here one with a row for a speaker who is absent from the session, and an empty row."""
+    import torch
+
+    mix, rows = Collator.signals, torch.tensor([0.25, 0.5, 0])[None, :, None].expand(1, 3, 80)
+    monkeypatch.setattr(Collator, "signals", lambda *of: mix(*of) | {"enrollment": rows})
+    sessions, _ = export(corpus, tmp_path, {"speakers": 1})
+    files = sorted((tmp_path / "enrollment" / sessions[0].id).iterdir())
+    assert [soundfile.read(file)[0].tolist() for file in files] == [[0.25] * 80, [0.5] * 80]

@@ -20,8 +20,8 @@ from onthefly_sim.simulator import Simulator
 
 @pytest.fixture
 def export(corpus):
-    def run(out, sessions=6, seed=0, duration=4, **options):
-        simulator = Simulator(corpus, ots.Config(duration=duration), seed)
+    def run(out, sessions=6, seed=0, duration=4, split="test", **options):
+        simulator = Simulator(corpus, ots.Config(duration=duration), seed, split=split)
         return ots.export_sessions(simulator, out, sessions, **{"jobs": 1, "progress": False} | options)
 
     return run
@@ -134,7 +134,8 @@ def test_a_killed_export_resumes_and_leaves_no_process(export, store, out):
     [
         ({"seed": 1}, "another seed"),
         ({"duration": 5}, "another config"),
-        ({"epoch": 1}, "another epoch"),
+        ({"split": "train"}, "another split"),
+        ({"split": "train", "epoch": 1}, "another split and epoch"),
         ({"audio_format": "float"}, "another audio format"),
     ],
 )

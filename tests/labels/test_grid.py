@@ -90,7 +90,7 @@ def dicow(timeline, _):
 @pytest.mark.parametrize("naive", [plain, sortformer, nemo_vad, pyannote, eend, lhotse, dicow])
 def test_format(naive):
     cases = list(timelines())
-    targets, vad, counts = Targets(format=naive.__name__).frames(
+    targets, vad, counts = Targets(format=naive.__name__).grid.frames(
         [Timeline(rows) for rows, _ in cases], [length for _, length in cases], RATE, WIDTH
     )
     for row, (timeline, length) in enumerate(cases):
@@ -110,12 +110,12 @@ def test_own_model_matches_torch_pooling(field, step, padding):
         active = torch.from_numpy(by_sample(timeline, length).T)
         expected = torch.nn.functional.avg_pool1d(active, field, step, padding, count_include_pad=False)
         np.testing.assert_allclose(
-            settings.frames([Timeline(timeline)], [length], RATE, WIDTH)[0][0], expected.T, atol=1e-6
+            settings.grid.frames([Timeline(timeline)], [length], RATE, WIDTH)[0][0], expected.T, atol=1e-6
         )
 
 
 def test_sortformer_at_10_ms_is_the_mask_itself():
-    targets = Targets(format="sortformer", frame_shift=0.01).frames(
+    targets = Targets(format="sortformer", frame_shift=0.01).grid.frames(
         [Timeline(np.array([[0, 400, 900]]))], [1280], RATE, 1
     )
     assert targets[0].ravel().tolist() == [0, 0, 1, 1, 1, 0, 0, 0]
@@ -136,7 +136,7 @@ def test_a_new_format_brings_its_own_grid(tmp_path):
 @pytest.mark.parametrize(
     ("targets", "message"),
     [
-        ({"format": "nemo"}, "not one of plain, sortformer"),
+        ({"format": "nemo"}, "did you mean .nemo_vad."),
         ({"format": "sortformer", "frame_shift": 0.025}, "multiple of 0.01"),
         ({"format": "pyannote", "soft": True}, "rule: share"),
         ({"rounding": "down"}, "no resolution"),

@@ -30,9 +30,9 @@ class Calls(TorchDispatchMode):
 def trace(dataset, indices, calls):
     """Mix on the meta device, where reading a value back or mixing in a CPU tensor raises."""
     batch = dataset.collate([dataset.session(index) for index in indices], "cuda")
-    batch = batch._map(lambda tensor: tensor.to("meta"))
+    batch = batch.map(lambda tensor: tensor.to("meta"))
     with calls:
-        return batch._signals()
+        return batch.mix()
 
 
 def test_the_calls_do_not_grow_with_the_batch_or_its_turns_and_read_nothing_back(corpus):
@@ -47,7 +47,7 @@ def test_the_calls_do_not_grow_with_the_batch_or_its_turns_and_read_nothing_back
     for duration, size in [(10, 4), (10, 4), (60, 16)]:
         calls = Calls()
         signals = trace(gpu_dataset(corpus, ots.Config(duration=duration, **settings)), range(size), calls)
-        assert signals["stems"].shape == (size, 4, duration * 16000)
+        assert signals.stems.shape == (size, 4, duration * 16000)
         counts.append(len(calls.names))
     # The first batch also uploads the noise and two constant tables.
     assert counts[1] == counts[2]
@@ -75,10 +75,10 @@ def test_the_gpu_check_itself_passes_on_the_cpu(corpus):
 
 
 @needs_gpu
-@pytest.mark.filterwarnings("ignore:another SessionLoader")
 @pytest.mark.parametrize("resident", [False, True])
 def test_workers_deliver_on_cuda(corpus, resident):
     dataset = gpu_dataset(corpus, ots.Config(duration=90, noise={"prob": 1}), 48, resident)
+    dataset.set_epoch(0)
     for on_gpu, on_cpu in zip(
         *(ots.SessionLoader(dataset, 16, 2, device) for device in ("cuda", "cpu")), strict=True
     ):

@@ -159,7 +159,7 @@ def test_resident_audio_gives_the_same_mix_from_a_far_smaller_batch(corpus):
             resident=resident,
         )
         batch = dataset.collate([dataset.session(index) for index in range(4)], "cuda")
-        sizes.append(batch._packed.layout.size + sum(source.nbytes for source in batch._sound.values()))
+        sizes.append(sum(tensor.nbytes for tensor in batch.inputs.values()))
         audio.append(batch.audio)
     assert torch.equal(*audio)
     assert sizes[1] < sizes[0] / 5
@@ -170,7 +170,7 @@ def test_noise_too_large_to_stay_on_the_device_travels_and_sounds_the_same(corpu
     monkeypatch.setattr("onthefly_sim.render.renderer.RESIDENT_NOISE_BYTES", 1000)
     dataset = ots.SessionDataset(corpus, ots.Config(duration=5, noise={"prob": 1}))
     batch = dataset.collate([dataset.session(index) for index in range(3)], "cuda")
-    assert set(batch._sound) == {"speech", "noise"}
+    assert set(batch.inputs) == {"tables", "speech", "noise"}
     assert torch.equal(batch.audio, expected.audio)
 
 

@@ -160,3 +160,100 @@ def test_lightning_delivers_the_layout(corpus, name, precision):
     assert trainer.callback_metrics["data/silence"].item() == pytest.approx(
         seen[0].ratios[:, 0].mean().item(), abs=0.01
     )
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"], ids=["mixed", "packed"])
+@pytest.mark.parametrize("name", FORMATS)
+def test_assigned_audio_shows_in_every_format(corpus, name, device):
+    dataset = dataset_of(corpus, name)
+    sessions = [dataset.session(index) for index in range(2)]
+    loud, before, after = (dataset.collate(sessions, device) for _ in range(3))
+    loud, after = loud.to("cpu"), after.to("cpu")
+    for batch in (before, after):
+        batch.audio = batch.audio * 0.5
+        assert len(batch) == len(list(batch))
+        moved = batch.to("cpu")
+        assert (moved.size, len(moved)) == (2, len(list(moved)))
+        assert torch.equal(moved.audio, loud.audio * 0.5)
+        if name == "lhotse":
+            assert (tensors(moved)[0] - tensors(loud)[0]).min().item() == pytest.approx(
+                np.log(0.25), abs=1e-3
+            )
+        else:
+            assert torch.equal(tensors(moved)[0], tensors(loud)[0] * 0.5)
+
+
+def test_items_can_be_set_and_popped_and_passed_by_name(corpus):
+    batch = first_batch(dataset_of(corpus, "pyannote"))
+    batch["X"], labels = batch["X"] + 1, batch.pop("y")
+    batch["weight"] = torch.ones(4)
+    moved = batch.to("cpu")
+    assert list(moved) == ["X", "weight"]
+    assert torch.equal(moved["X"][:, 0], batch.audio + 1)
+    assert torch.equal(labels, batch.targets.byte())
+    plain = first_batch(dataset_of(corpus, "plain", stems=True))
+    assert torch.equal((lambda stems, **_: stems)(**plain), plain.stems)
+    assert plain.anechoic is None
+
+
+def test_the_transformers_format_has_the_frames_of_wav2vec2(corpus):
+    from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+    batch = first_batch(dataset_of(corpus, "transformers"))
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "conv_dim": [2] * 7}
+    model = Wav2Vec2Model(Wav2Vec2Config(**sizes))
+    assert batch["attention_mask"].sum(1).tolist() == batch.lengths.tolist()
+    for audio, length, frames in zip(batch["input_values"], batch.lengths, batch.target_lengths, strict=True):
+        assert model.feature_extractor(audio[None, :length]).shape[2] == frames
+    assert batch["labels"].shape == (4, batch.target_lengths.max(), 3)
+
+
+def test_a_users_format_and_frame_target_come_through_workers(corpus, monkeypatch):
+    # So that the format is taken out again afterwards.
+    monkeypatch.setitem(FORMATS, "mine", FORMATS["plain"]._replace(arrange=None))
+
+    @ots.batch_format("mine", frame_shift=0.1, rule="centre")
+    def mine(batch):
+        return {"waveform": batch.audio, "activity": batch.targets.transpose(1, 2)}
+
+    @ots.frame_target("overlapped")
+    def overlapped(session, grid):
+        return grid.activity(session.timeline.active(2), session)[:, 0]
+
+    dataset = dataset_of(
+        corpus, "mine", overlap=0.3, targets={"format": "mine", "extra": ["overlapped", "words"]}
+    )
+    [batch] = ots.SessionLoader(dataset, 4, num_workers=1, device="cpu", persistent_workers=False)
+    assert set(batch) == {"waveform", "activity", "overlapped", "words"}
+    assert batch.overlapped.any()
+    assert torch.equal(batch["overlapped"].bool(), batch["activity"].sum(1) > 1)
+    assert batch.words.shape == batch.targets.shape
+    assert batch.words.any()
+    assert (batch.words <= batch.targets).all()
+
+
+def test_mistakes_in_a_users_format_or_frame_target_are_named(corpus):
+    ots.frame_target("short")(lambda session, grid: np.zeros(3))
+    ots.frame_target("vad")(lambda session, grid: grid.activity(session.timeline, session))
+    for targets, message in [
+        ({"format": "pyanote"}, "did you mean 'pyannote'"),
+        ({"extra": ["nothing"]}, "register your own first, with ots.frame_target"),
+        ({"extra": ["short"]}, r"'short' gave float64 \[3\]"),
+        ({"extra": ["vad"]}, "its own 'vad'"),
+    ]:
+        with pytest.raises(ots.ConfigError, match=message):
+            dataset_of(corpus, "plain", targets=targets)
+    with pytest.raises(ots.ConfigError, match="built in"):
+        ots.batch_format("plain")(tuple)
+
+
+def test_a_sound_labelled_as_a_target_gets_one(corpus):
+    sounds = {"breath": {"source": "generated:breaths", "per_minute": 30, "label": "target"}}
+    dataset = dataset_of(corpus, "plain", duration=10, sounds=sounds, targets={"soft": True})
+    batch = first_batch(dataset)
+    seconds = np.zeros((4, 3))
+    for row in range(4):
+        for column, start, end in dataset.session(row).sound_timeline("breath").bridged():
+            seconds[row, column] += (end - start) / 16_000
+    assert seconds.any()
+    np.testing.assert_allclose(batch.breath.sum(1) * 0.08, seconds, atol=1e-4)
