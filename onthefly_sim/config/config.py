@@ -14,12 +14,14 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Range, Settings, convert
 from onthefly_sim.config.channel import Channel
 from onthefly_sim.config.effects import Effects
-from onthefly_sim.config.sounds import Sound
+from onthefly_sim.config.enrollment import Enrollment
 from onthefly_sim.config.files import MOST_NESTING, base_path, preset_path, read_yaml, write_yaml
 from onthefly_sim.config.levels import Levels
 from onthefly_sim.config.merge import merged
+from onthefly_sim.config.sounds import Sound
+from onthefly_sim.corpus.speaker_choice import SpeakerChoice
 from onthefly_sim.labels.targets import Targets
-from onthefly_sim.turns import fitted, markov, replay  # noqa: F401  (importing a model registers its name)
+from onthefly_sim.turns import dialogue, fitted, markov, mixture, replay  # noqa: F401  (registers their names)
 from onthefly_sim.turns.closed_loop import ClosedLoop
 from onthefly_sim.turns.draft import TurnUnit
 from onthefly_sim.turns.model import TurnModel
@@ -57,6 +59,7 @@ class Config(Settings):
     crop: float | Range | None = None
     sample_rate: int = 16_000
     speakers: dict[int, float] = field(default_factory=lambda: {4: 1.0}, metadata={"parse": parse_speakers})
+    speaker_choice: SpeakerChoice = field(default=SpeakerChoice())
     max_simultaneous: int | None = None
     silence: Ratio | None = field(default=Ratio(0.1814, 0.0081), metadata={"parse": parse_ratio})
     overlap: Ratio | None = field(default=Ratio(0.1473, 0.0047), metadata={"parse": parse_ratio})
@@ -73,9 +76,12 @@ class Config(Settings):
     room_tone: bool = True
     channel: tuple[Channel, ...] | None = None
     sounds: dict[str, Sound] | None = None
-    effects: Effects = field(default=Effects(), metadata={"parse": lambda value: convert(value or {}, Effects)})
+    effects: Effects = field(
+        default=Effects(), metadata={"parse": lambda value: convert(value or {}, Effects)}
+    )
     real_share: float = 0.0
     targets: Targets = field(default=Targets())
+    enrollment: Enrollment | None = None
     stems: bool = False
     anechoic: bool = False
 
@@ -100,6 +106,12 @@ class Config(Settings):
             raise ConfigError(
                 f"overlap: mean {self.overlap.mean:g} is impossible with max_simultaneous 1; set overlap to 0"
             )
+        if self.silence and self.silence.mean == 1:
+            raise ConfigError("silence: mean 1 leaves nobody to be heard; use less, or `speakers: 0`")
+        if self.enrollment and self.enrollment.reverb_prob and not self.reverb:
+            raise ConfigError(
+                "enrollment: reverb_prob needs rooms; set `reverb`, with `prob: 0` for dry sessions"
+            )
         self.require("bridge", 0, 2)
         self.require("label_padding", 0, 0.5)
         self.require("speed", 0.5, 2)
@@ -117,10 +129,8 @@ class Config(Settings):
         heard = convert(self.crop or self.duration, Range)[0]
         if not self.targets.grid.count(round(heard * self.sample_rate), self.sample_rate):
             raise ConfigError(f"targets: {heard:g} s holds no frame; use longer sessions or shorter frames")
-        if self.width < self.max_speakers:
-            raise ConfigError(
-                f"targets: width {self.width} cannot hold {self.max_speakers} speakers; raise it"
-            )
+        if self.width < self._enrolled:
+            raise ConfigError(f"targets: width {self.width} cannot hold {self._enrolled} speakers; raise it")
 
     def __hash__(self) -> int:
         return hash((self.duration, self.silence, self.overlap, tuple(self.speakers.items())))
@@ -131,9 +141,14 @@ class Config(Settings):
         return self.turns.speakers_in(longest) or max(self.speakers)
 
     @property
+    def _enrolled(self) -> int:
+        """The most speakers that a session has columns for, heard or absent."""
+        return self.max_speakers + (self.enrollment.absent if self.enrollment else 0)
+
+    @property
     def width(self) -> int:
         """The size of the speaker axis."""
-        return self.targets.width or max(self.max_speakers, 1)
+        return self.targets.width or max(self._enrolled, 1)
 
     def replace(self, **changes: Any) -> Config:
         """A copy with `changes`. A dict changes only the keys it names, but replaces `speakers` whole."""

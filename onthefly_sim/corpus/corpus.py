@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import os
+import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -16,9 +17,12 @@ import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.corpus.backchannels import SEARCHED_WORDS, find_backchannels
+from onthefly_sim.corpus.pitch import speaker_pitches
 from onthefly_sim.corpus.selection import Selection
+from onthefly_sim.corpus.utterances import SourceUtterance, read_utterances
 from onthefly_sim.corpus.words import SOURCE_WORD, gather_words
 from onthefly_sim.io.cache import digest
+from onthefly_sim.store import layout
 from onthefly_sim.store.store import Store
 
 CACHED_SPEAKERS = 8192
@@ -74,6 +78,7 @@ class Corpus:
         else:
             names = [corpus.stores[0].path.name for corpus in corpora]
             names = [f"{name}.{i}" if names.count(name) > 1 else name for i, name in enumerate(names)]
+        is_weighted = weights is not None or any(corpus._weights for corpus in corpora)
         if weights is None:
             weights = [corpus.num_speakers for corpus in corpora]
         if len(weights) != len(corpora) or not all(
@@ -90,7 +95,7 @@ class Corpus:
                     f"{a.store.path} and {b.store.path} hold the same speech, so one voice could be two "
                     "speakers of a session; list it once and raise its weight"
                 )
-        return cls(parts, shares)
+        return cls(parts, shares if is_weighted else None)
 
     @cached_property
     def speakers(self) -> list[str]:
@@ -107,6 +112,37 @@ class Corpus:
         weights = self._weights or self._sizes
         return [weight / sum(weights) for weight in weights]
 
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """float64 [speakers]: the chance of each to be drawn first."""
+        return np.repeat(np.divide(self._shares, self._sizes), self._sizes)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """int64 [speakers]: their groups, numbered from 0. Unless `grouped`, each combined corpus is one."""
+        codes = [part.group_codes() for part in self._parts]
+        codes = [np.where(own < 0, -1 - number, own) for number, own in enumerate(codes)]
+        return np.unique(np.concatenate(codes), return_inverse=True)[1]
+
+    @cached_property
+    def pitches(self) -> np.ndarray:
+        """float64 [speakers]: their median pitch in Hz."""
+        return np.concatenate([speaker_pitches(part.store)[part.speakers] for part in self._parts])
+
+    @cached_property
+    def word_counts(self) -> np.ndarray:
+        """int64 [speakers]."""
+        return np.concatenate([part.word_counts() for part in self._parts])
+
+    @cached_property
+    def speech_seconds(self) -> np.ndarray:
+        """float64 [speakers]: about how long each can talk without a repeat."""
+        return np.concatenate([part.speech_seconds() for part in self._parts])
+
+    @cached_property
+    def least_speech_seconds(self) -> float:
+        return float(self.speech_seconds.min())
+
     def select(self, speakers: Iterable[str]) -> Corpus:
         """Only the named speakers."""
         return self._keeping(self._named(speakers))
@@ -116,9 +152,13 @@ class Corpus:
         return self._keeping(~self._named(speakers))
 
     def filter(
-        self, min_seconds: float = 0.0, max_seconds: float = math.inf, min_utterances: int = 1
+        self,
+        min_seconds: float = 0.0,
+        max_seconds: float = math.inf,
+        min_utterances: int = 1,
+        min_words: int = 1,
     ) -> Corpus:
-        """Only utterances of these lengths, and the speakers who have `min_utterances` of them."""
+        """Only utterances of these lengths, and the speakers who then have this many and this many words."""
         if not 0 <= min_seconds <= max_seconds:
             raise ConfigError(
                 f"no utterance lasts from {min_seconds} to {max_seconds} s; use 0 <= min <= max"
@@ -127,13 +167,26 @@ class Corpus:
         parts = [replace(p, seconds=(max(low, p.seconds[0]), min(high, p.seconds[1]))) for p in self._parts]
         if min_utterances > 1:
             parts = [part.keeping(np.diff(part.index[2])[part.speakers] >= min_utterances) for part in parts]
+        if min_words > 1:
+            parts = [part.keeping(part.word_counts() >= min_words) for part in parts]
+        return Corpus(parts, self._weights)
+
+    def grouped(self, groups: Mapping[str, Any]) -> Corpus:
+        """With the speakers in groups, such as by language, sex or microphone, for `speaker_choice`.
+
+        Args:
+            groups: From a speaker's name to their group's. The others of each store form one group.
+        """
+        self._named(groups)
+        codes = {str(name): zlib.crc32(ascii(str(group)).encode()) for name, group in groups.items()}
+        parts = [part.grouped([codes.get(name, -1) for name in part.names()]) for part in self._parts]
         return Corpus(parts, self._weights)
 
     def split(self, validation: float = 0.1, seed: int = 0) -> tuple[Corpus, Corpus]:
         """Training and validation corpora with no speaker in common.
 
         `validation` is a share of the speakers (below 1) or their number. Combined corpora each give
-        their part of it.
+        their part of it. Speakers who share dialogues stay on one side as far as the number allows.
         """
         count = max(1, round(validation * self.num_speakers)) if 0 < validation < 1 else validation
         if not 0 < count < self.num_speakers or count != int(count):
@@ -144,9 +197,14 @@ class Corpus:
         ranks = []
         for part in self._parts:
             # A hash of the name keeps most speakers on their side when others come or go.
-            names = part.store.speakers.take(part.speakers)
-            keys = [hashlib.sha256(ascii((int(seed), name)).encode()).hexdigest() for name in names]
-            ranks.append((np.argsort(np.argsort(keys)) + 0.5) / len(keys))
+            keys = [
+                [
+                    hashlib.sha256(ascii((int(seed), name)).encode()).hexdigest()
+                    for name in part.store.speakers.take(rows)
+                ]
+                for rows in (part.speakers, part.circles())
+            ]
+            ranks.append((np.argsort(np.lexsort(keys)) + 0.5) / len(part.speakers))
         held_out = np.zeros(self.num_speakers, bool)
         held_out[np.argsort(np.concatenate(ranks), kind="stable")[: int(count)]] = True
         return self._keeping(~held_out), self._keeping(held_out)
@@ -195,6 +253,62 @@ class Corpus:
         """The place in `stores` of a speaker's store, and their row in it."""
         which = bisect_right(self._firsts, speaker) - 1
         return which, self._parts[which].speakers[speaker - self._firsts[which]]
+
+    def index_of(self, speaker: str) -> int:
+        """The place of a name in `speakers`."""
+        if speaker not in self._indices:
+            self._named([speaker])
+        return self._indices[str(speaker)]
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.speakers)}
+
+    def stored_with(self, speaker: int) -> range:
+        """The speakers of the same combined corpus as this one."""
+        which = self.locate(speaker)[0]
+        return range(self._firsts[which], self._firsts[which + 1])
+
+    def utterances(self, speaker: str) -> list[SourceUtterance]:
+        """All of one speaker's, in spoken order."""
+        which, row = self.locate(self.index_of(speaker))
+        order, _, speaker_first = self._parts[which].index
+        rows = order[speaker_first[row] : speaker_first[row + 1]]
+        return read_utterances(self.stores[which], rows, [str(speaker)] * len(rows))
+
+    @property
+    def dialogues(self) -> list[str]:
+        """The names of the dialogues whose speakers are all in this corpus."""
+        return [name for part in self._parts for name in part.dialogues]
+
+    def dialogue(self, name: str, least_pause: float = math.inf) -> list[SourceUtterance]:
+        """Its utterances in their order, parted wherever they pause for `least_pause` seconds."""
+        for part, first in zip(self._parts, self._firsts, strict=False):
+            if name in part.dialogues:
+                rows, order = part.dialogues[name]
+                speakers = first + part.speakers.searchsorted(part.store.utterances[rows, layout.SPEAKER])
+                return read_utterances(
+                    part.store, rows, [self.speakers[at] for at in speakers.tolist()], least_pause, order
+                )
+        raise ConfigError(f"the corpus has no dialogue {name!r}; use a name from corpus.dialogues")
+
+    @cached_property
+    def dialogues_by_size(self) -> dict[int, tuple[list[str], np.ndarray]]:
+        """By number of speakers: the dialogues' names, and the running sum of their weighted lengths."""
+        found: dict[int, dict[str, float]] = {}
+        for part, first in zip(self._parts, self._firsts, strict=False):
+            for name, (rows, _) in part.dialogues.items():
+                speakers, samples = part.store.utterances[rows][:, [layout.SPEAKER, layout.SAMPLES]].T
+                weight = self.weights[first] * samples.sum() / part.store.sample_rate
+                found.setdefault(len(set(speakers.tolist())), {})[name] = weight
+        if not found:
+            # A store without any says why, and what to do.
+            _ = max(self.stores, key=lambda store: store.has_dialogues).dialogues
+            raise ConfigError(
+                "the corpus holds no dialogue with all its speakers; select the speakers of whole dialogues, "
+                "for validation too"
+            )
+        return {size: (list(found[size]), np.cumsum(list(found[size].values()))) for size in sorted(found)}
 
     def read_words(
         self, speaker: int, position: float, out: np.ndarray, whole_utterances: bool = False

@@ -6,17 +6,17 @@ import numpy as np
 
 from onthefly_sim.acoustics.noise import open_noise
 from onthefly_sim.acoustics.reverb import open_rooms
-from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Key
 from onthefly_sim.config.config import Config
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.io.audio_buffer import BUFFER, Clips
-from onthefly_sim.plan.conversation import converse, set_scene
-from onthefly_sim.plan.noise_floor import draw_noise_floor
+from onthefly_sim.plan.conversation import ConversationPlanner
 from onthefly_sim.plan.corpus_sample import CorpusSample
 from onthefly_sim.plan.effects import draw_effects
-from onthefly_sim.plan.sounds import SoundBank
+from onthefly_sim.plan.feasibility import check_feasible
+from onthefly_sim.plan.noise_floor import draw_noise_floor
 from onthefly_sim.plan.session import SessionPlan
+from onthefly_sim.plan.sounds import SoundBank
 from onthefly_sim.plan.speech import CLIP_TURN, CLIP_UTTERANCE, Speech
 from onthefly_sim.plan.targets import SessionTargets
 
@@ -25,27 +25,26 @@ class Planner:
     """Checks that corpus and config go together, and opens the rooms and noise, when it is built."""
 
     def __init__(self, corpus: Corpus, config: Config) -> None:
-        if config.max_speakers > corpus.num_speakers:
-            raise ConfigError(
-                f"speakers: sessions of {config.max_speakers} speakers are asked for and the corpus has only "
-                f"{corpus.num_speakers}; ask for at most {corpus.num_speakers}, or use a larger corpus"
-            )
+        self.conversations = ConversationPlanner(corpus, config)
+        check_feasible(self.conversations)
         self.corpus, self.config = corpus, config
         self.rooms = (
             open_rooms(config.reverb, config.sample_rate, config.max_speakers) if config.reverb else None
         )
         sample, rate = CorpusSample(corpus), config.sample_rate
-        self.noise = open_noise(config.noise, rate, lambda: sample.distant_talk(rate)) if config.noise else None
+        self.noise = (
+            open_noise(config.noise, rate, lambda: sample.distant_talk(rate)) if config.noise else None
+        )
         self.sounds = SoundBank(config.sounds, corpus, rate) if config.sounds else None
         self.room_tones = sample.room_tones() if config.room_tone and config.noise_floor_db else None
         self.channels = self.rooms.channels if self.rooms else 1
 
     def plan(self, key: Key, targets: SessionTargets) -> SessionPlan:
         config, rate = self.config, self.config.sample_rate
-        scene = set_scene(config, key, targets)
-        speech, length = converse(self.corpus, config, scene, key), scene.length
+        scene, speech, _ = self.conversations.plan(key, targets)
+        length = scene.length
         if targets.crop:
-            length = scene.samples(targets.crop)
+            length = min(length, scene.samples(targets.crop))
             speech = speech.crop(int(key.stream("crop").integers(scene.length - length + 1)), length, rate)
         speech = speech.in_arrival_order()
         level, source_levels, gain = self._set_levels(speech, key)
@@ -60,7 +59,9 @@ class Planner:
             layers = noise and self.noise.draw_layers(key, level, speech.speakers, length, self.channels)
         if config.noise_floor_db:
             rng, speech_level = key.stream("noise floor"), level if config.levels else None
-            floor = draw_noise_floor(rng, config.noise_floor_db, self.room_tones, speech_level, length, self.channels)
+            floor = draw_noise_floor(
+                rng, config.noise_floor_db, self.room_tones, speech_level, length, self.channels
+            )
         channel, effects = draw_effects(config, key, len(speech.speakers))
         names, stores = self.corpus.speakers, self.corpus.stores
         return SessionPlan(

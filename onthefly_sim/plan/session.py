@@ -12,15 +12,15 @@ from onthefly_sim.base.randomness import Split
 from onthefly_sim.config.channel import Channel
 from onthefly_sim.io.audio_buffer import Clips
 from onthefly_sim.labels.transcript import Transcript, Utterance, Word
-from onthefly_sim.plan.noise_floor import NoiseFloor
 from onthefly_sim.plan.effects import DrawnEffects
+from onthefly_sim.plan.noise_floor import NoiseFloor
 from onthefly_sim.plan.speech import CLIP_TURN, Speech
 from onthefly_sim.timeline import Segment, Timeline
 
 if TYPE_CHECKING:
     from onthefly_sim.acoustics.noise_bank import LayerDraw, NoiseDraw
-    from onthefly_sim.plan.sounds import SoundDraw
     from onthefly_sim.acoustics.reverb import Room
+    from onthefly_sim.plan.sounds import SoundDraw
     from onthefly_sim.store.store import Store
 
 
@@ -131,6 +131,11 @@ class SessionPlan:
     def overlap(self) -> float:
         """Delivered: time with two or more active, over time with at least one."""
         return self.timeline.ratios(self.length)[1]
+
+    @property
+    def repeated(self) -> float:
+        """The share of the time in words that repeats audio which the session has already used."""
+        return self.speech.repeated
 
     @property
     def snr_db(self) -> float | None:

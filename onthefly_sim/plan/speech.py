@@ -49,9 +49,9 @@ class Speech:
         return cls(speakers, Timeline(rows), words, clips)
 
     @classmethod
-    def empty(cls) -> Speech:
+    def empty(cls, *speakers: int) -> Speech:
         timeline, clips = Timeline(np.empty((0, 3), np.int64)), np.empty((0, CLIP_COLUMNS), np.int64)
-        return cls(np.empty(0, np.int64), timeline, np.empty(0, SPOKEN_WORD), clips)
+        return cls(np.array(speakers, np.int64), timeline, np.empty(0, SPOKEN_WORD), clips)
 
     @property
     def whole_words(self) -> np.ndarray:
@@ -63,6 +63,16 @@ class Speech:
         """Where words sound: `timeline` without bridged pauses and padding."""
         words = self.words
         return Timeline.of(self.timeline.speaker[words["turn"]], words["start"], words["end"]).bridged()
+
+    @property
+    def repeated(self) -> float:
+        """The share of the time in words that is not their first use."""
+        words = self.whole_words
+        lengths = words["end"] - words["start"]
+        firsts = np.unique(
+            words["id"] * len(self.speakers) + self.timeline.speaker[words["turn"]], return_index=True
+        )[1]
+        return float(1 - lengths[firsts].sum() / lengths.sum()) if len(words) else 0.0
 
     def in_arrival_order(self) -> Speech:
         """The same speech with columns only for those who are heard, first come first."""

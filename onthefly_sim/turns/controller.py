@@ -17,6 +17,7 @@ from onthefly_sim.base.kernels import kernel
 from onthefly_sim.turns import phrases, repairs
 from onthefly_sim.turns.backchannels import fill_backchannels
 from onthefly_sim.turns.draft import TURN, Draft, Scene, set_starts, total_talk, without_empty
+from onthefly_sim.turns.fallbacks import stacked_draft
 from onthefly_sim.turns.layout import (
     LEAST_OVERLAP_SCALE,
     MOST_OVERLAP_SCALE,
@@ -33,6 +34,8 @@ ROUNDS = 16
 RESHAPING_ROUNDS = 10
 # Pauses shrink to this share of their drafted length before a speaker's own are closed instead.
 LEAST_PAUSE_SCALE = 0.35
+# From this overlap target on, a larger miss than this share of the session calls for a stacked draft.
+HIGH_OVERLAP, MISS_OF_HIGH_OVERLAP = 0.4, 0.01
 PHRASE_ROUNDS = 12
 # With phrases, misses that are not worth another round, as shares of the session: of a ratio's target,
 # and of the length that the drafted pauses give when silence is not steered.
@@ -66,30 +69,53 @@ def steer(draft: Draft, scene: Scene, pool: WordPool, rng: np.random.Generator) 
 
     Targets out of reach give the nearest session that still keeps every rule.
     """
-    rules = rules_for(scene, draft, rng.random())
+    turns, miss = _steer(draft, scene, pool, rng)
+    if miss > MISS_OF_HIGH_OVERLAP * scene.length and (scene.overlap or 0) >= HIGH_OVERLAP:
+        least, most = draft.overlap_bounds
+        if not draft.utterances and least == 0 and most >= scene.duration:
+            pool.uses[:] = 0
+            stacked, stacked_miss = _steer(stacked_draft(scene, draft, rng), scene, pool, rng)
+            turns, miss = (stacked, stacked_miss) if stacked_miss < miss else (turns, miss)
+    return turns if miss < np.inf else None
+
+
+def _steer(draft: Draft, scene: Scene, pool: WordPool, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    turns, rules = draft.turns, rules_for(scene, draft, rng.random())
     if draft.keeps_timing:
-        return fill_in_place(draft.turns, rules, pool, rng.random(len(draft.turns)))
-    turns, targets = draft.turns, RatioTargets.of(scene, draft)
+        return fill_in_place(turns, rules, pool, rng.random(len(turns))), 0.0
+    targets = RatioTargets.of(scene, draft)
+    if draft.utterances:
+        return steer_phrases(turns, rules, targets, pool, False, rng)
     if len(pool.runs) > scene.speakers:
         fill_backchannels(turns, pool, scene.speakers, rng.random(len(turns)))
     if scene.turn_unit == "word":
-        turns = steer_words(turns, rules, targets, pool, rng)
-    else:
-        turns = steer_phrases(turns, rules, targets, pool, True, rng)
-    return turns if len(turns) else None
+        return steer_words(turns, rules, targets, pool, rng)
+    return steer_phrases(turns, rules, targets, pool, True, rng)
+
+
+def natural_length(draft: Draft, scene: Scene) -> int:
+    """The samples that the whole draft takes at the scene's ratios, if its turns keep their lengths."""
+    rules = rules_for(scene, draft)._replace(most_pause=int(NO_LIMIT))
+    overlap_scale = LEAST_OVERLAP_SCALE if scene.overlap == 0 else 0.0
+    if scene.overlap:
+        overlap_scale = solve_overlap(draft.turns, rules, scene.overlap, 0.0, 1.0)
+    speech, _, end = lay_out(draft.turns, rules, overlap_scale, float(scene.silence is None))
+    return (
+        end if scene.silence is None else max(end + scene.samples(0.01), round(speech / (1 - scene.silence)))
+    )
 
 
 @kernel
 def steer_words(
     turns: np.ndarray, rules: Rules, targets: RatioTargets, pool: WordPool, rng: np.random.Generator
-) -> np.ndarray:
-    """The best turns of some rounds, or none if no round fitted the session."""
+) -> tuple[np.ndarray, float]:
+    """The best turns of some rounds and their miss in samples; no turns if no round fitted the session."""
     turns = repairs.hear_everyone(turns, rules.speakers, pool, rng)
     overlap_scale, pause_scale = LEAST_OVERLAP_SCALE if targets.overlap == 0 else 0.0, 1.0
     best, least_miss, no_limits = turns[:0], np.inf, np.full(len(turns), NO_LIMIT)
     for attempt in range(ROUNDS):
         may_reshape = attempt < RESHAPING_ROUNDS
-        fill_turns(pool, turns, no_limits, repairs.uniform_draws(len(turns), rng))
+        fill_turns(pool, turns, 3 * pool.frame, no_limits, repairs.uniform_draws(len(turns), rng))
         if targets.overlap > 0:
             overlap_scale = solve_overlap(turns, rules, targets.overlap, overlap_scale, pause_scale)
             if abs(overlap_scale) > 1 and targets.overlap_leeway:
@@ -124,7 +150,7 @@ def steer_words(
         else:
             talk = round(deficit * (1 + targets.overlap)) if targets.overlap > 0 else deficit
             turns = repairs.change_talk(turns, talk, attempt, rules.speakers, pool, rng)
-    return best
+    return best, least_miss
 
 
 @kernel
@@ -135,7 +161,7 @@ def steer_phrases(
     pool: WordPool,
     hears_everyone: bool,
     rng: np.random.Generator,
-) -> np.ndarray:
+) -> tuple[np.ndarray, float]:
     """As `steer_words`, with whole phrases in their order."""
     if hears_everyone:
         drafted = repairs.hear_everyone(drafted, rules.speakers, pool, rng)
@@ -151,6 +177,8 @@ def steer_phrases(
         speech, _, end = lay_out(drafted, rules, 0.0, 1.0)
         share = rules.length / (end + rules.tail) if is_open_loop else wanted / speech
         wanted = int(total_talk(drafted) * share)
+    if not hears_everyone and total_talk(drafted) < 1.1 * wanted:
+        wanted = total_talk(drafted)  # A dialogue that may fit is tried whole first.
     weight = PHRASE_TOLERANCE / OPEN_LOOP_TOLERANCE if is_open_loop else 1.0
 
     out = np.empty(2 * len(drafted) + rules.length // (50 * pool.frame), TURN)
@@ -184,7 +212,7 @@ def steer_phrases(
         # Without a new beginning the search would stay where it is.
         speaker = attempt % rules.speakers
         beginnings[speaker] = phrases.draw_beginning(pool, speaker, rng.random())
-    return best
+    return best, least_miss
 
 
 @kernel
@@ -233,12 +261,14 @@ def make_way_for_pauses(
 def fill_in_place(turns: np.ndarray, rules: Rules, pool: WordPool, draws: np.ndarray) -> np.ndarray:
     """`turns` with their drafted starts, and words that stop short of their speaker's next turn.
 
-    A turn with no place for a word is left out.
+    A turn with no place for a word is left out, and one that has its words stays as it is.
     """
     set_starts(turns)
     limits, longest = np.full(rules.speakers, rules.length), np.empty(len(turns), np.int64)
     for at in range(len(turns) - 1, -1, -1):
         turn = turns[at]
+        if turn.is_fixed:
+            continue
         longest[at] = limits[turn.speaker] - turn.start
         if rules.max_simultaneous < rules.speakers:
             longest[at] = min(longest[at], turn.length)
@@ -246,5 +276,5 @@ def fill_in_place(turns: np.ndarray, rules: Rules, pool: WordPool, draws: np.nda
             turn.length = 0
         else:
             turn.length, limits[turn.speaker] = min(turn.length, longest[at]), turn.start - rules.own_gap
-    fill_turns(pool, turns, longest, draws)
+    fill_turns(pool, turns, np.int64(0), longest, draws)
     return without_empty(turns)

@@ -1,14 +1,22 @@
 """What a turn model is asked for, and the table of turns that it hands to the controller."""
 
+from __future__ import annotations
+
 import math
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from onthefly_sim.base.kernels import kernel
 
+if TYPE_CHECKING:
+    from onthefly_sim.corpus.corpus import Corpus
+    from onthefly_sim.corpus.utterances import SourceUtterance
+
 TurnUnit = Literal["word", "phrase", "utterance"]
+SHORTEST_TURN_SECONDS = 0.05
+MOST_TURNS_PER_SECOND = 100
 
 TURN = np.dtype(
     [(name, np.int64) for name in ("speaker", "gap", "length", "start", "first", "count", "is_fixed")]
@@ -32,6 +40,7 @@ class Scene:
         bridge: Samples. A speaker's shorter pauses count as speech.
         padding: Samples by which a turn reaches past its first and its last word.
         turn_unit: What turns are made of.
+        corpus: What the session is drawn from, for a model that names utterances.
     """
 
     length: int
@@ -44,6 +53,7 @@ class Scene:
     _: KW_ONLY
     padding: int = 0
     turn_unit: TurnUnit = "word"
+    corpus: Corpus = field(default=None, repr=False)  # type: ignore[assignment]
 
     @property
     def duration(self) -> float:
@@ -75,6 +85,8 @@ class Draft:
         tolerance: Seconds of speech that may be missed; by default 0.004, or more in long sessions.
         keeps_timing: Nothing is steered: each turn keeps its start, and ends as near to its drafted end
             as words allow. Speakers without a turn stay unheard.
+        length: Samples after which the session ends, if that is before the scene does.
+        utterances: By their place in `turns`, what the turns say that name an utterance.
     """
 
     turns: np.ndarray
@@ -86,6 +98,31 @@ class Draft:
     overlap_leeway: float = 0.0
     tolerance: float | None = None
     keeps_timing: bool = False
+    length: int | None = None
+    utterances: dict[int, SourceUtterance] = field(default_factory=dict)
+
+
+class DraftBudget(NamedTuple):
+    """The seconds that proposed turns must fill: of the session, of its speech, or of all talk."""
+
+    seconds: float
+    counts_pauses: bool
+    counts_overlaps: bool
+
+    @classmethod
+    def of(cls, scene: Scene) -> DraftBudget:
+        if scene.silence is None:
+            return cls(scene.duration, True, False)
+        seconds = scene.duration * ((1 - scene.silence) * (1 + (scene.overlap or 0)))
+        return cls(seconds, False, scene.overlap is not None)
+
+
+@kernel
+def cost_of(budget: DraftBudget, gap: float, duration: float) -> float:
+    """The seconds of the budget that a turn takes."""
+    if budget.counts_overlaps:
+        return duration
+    return max(0.0, (gap if budget.counts_pauses else min(gap, 0.0)) + duration)
 
 
 def turns_at(speaker: Any, start: Any, length: Any) -> np.ndarray:

@@ -4,17 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.named import Named
 from onthefly_sim.base.randomness import Key
-from onthefly_sim.turns.draft import TURN, Draft, Scene
+from onthefly_sim.turns.draft import (
+    MOST_TURNS_PER_SECOND,
+    SHORTEST_TURN_SECONDS,
+    Draft,
+    DraftBudget,
+    Scene,
+    cost_of,
+    turns_at,
+)
 from onthefly_sim.turns.pool import WordPool
 
-SHORTEST_TURN_SECONDS = 0.05
+if TYPE_CHECKING:
+    from onthefly_sim.corpus.utterances import SourceUtterance
+
+# Named utterances get shorter where their pauses are cut, so more are taken than would fill the scene.
+SPARE_FOR_UTTERANCES = 2.0
 
 
 class Turn(NamedTuple):
@@ -24,11 +37,13 @@ class Turn(NamedTuple):
         speaker: From 0 to `scene.speakers - 1`.
         gap: Seconds from the latest end of all earlier turns to this start; negative to overlap.
         duration: Seconds.
+        utterance: What is said, in place of a duration. Its speaker takes the number `speaker`.
     """
 
     speaker: int
     gap: float
-    duration: float
+    duration: float = 0.0
+    utterance: SourceUtterance | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +66,7 @@ class TurnModel(Named):
         return None
 
     def propose(self, scene: Scene, rng: np.random.Generator) -> Iterable[Turn]:
-        """Yield turns in order of start, without end, using no randomness but `rng`."""
+        """Yield turns in order of start, using no randomness but `rng`. Only named utterances may run out."""
         raise NotImplementedError(f"{type(self).__name__} needs a propose(scene, rng) method")
 
     def set_scene(self, scene: Scene, key: Key) -> Scene:
@@ -60,31 +75,51 @@ class TurnModel(Named):
 
     def draft(self, scene: Scene, pool: WordPool, rng: np.random.Generator) -> Draft:
         """As many proposed turns as fill the scene."""
-        rows: list[tuple[int, ...]] = []
-        used, budget = 0.0, scene.duration
-        if scene.silence is not None:
-            budget *= (1 - scene.silence) * (1 + (scene.overlap or 0))
-        for speaker, gap, duration in self.propose(scene, rng):
-            if speaker not in range(scene.speakers) or not duration > 0 or not abs(gap + duration) < np.inf:
-                raise ConfigError(
-                    f"the turn model {self.name} proposed {Turn(speaker, gap, duration)}; it needs a speaker "
-                    f"from 0 to {scene.speakers - 1}, a finite gap and a positive duration"
-                )
-            if scene.silence is None:
-                cost = max(0, gap + duration)
-            else:
-                cost = duration if scene.overlap is not None else max(0, min(gap, 0) + duration)
-            duration -= max(0, used + cost - budget)
-            if duration < SHORTEST_TURN_SECONDS and used + cost > budget and rows:
-                return Draft(np.array(rows, TURN), scene.samples(budget - used))
-            length = scene.samples(max(duration, SHORTEST_TURN_SECONDS))
-            rows.append((speaker, scene.samples(gap), length, 0, 0, 0, 0))
-            used += cost
-            if used >= budget:
-                return Draft(np.array(rows, TURN))
-            if len(rows) > 100 * (scene.duration + 1):
+        budget, used = DraftBudget.of(scene), 0.0
+        rows: list[tuple[int, int, int]] = []
+        utterances, shortest = {}, scene.samples(SHORTEST_TURN_SECONDS)
+        latest_end, last_end, tail = 0, None, 0
+        for speaker, gap, duration, utterance in map(partial(self._checked, scene), self.propose(scene, rng)):
+            start, length = latest_end + scene.samples(gap), max(scene.samples(duration), shortest)
+            if utterance is not None and not utterances:
+                budget = budget._replace(seconds=SPARE_FOR_UTTERANCES * budget.seconds)
+            cost, end = cost_of(budget, gap, duration), start + length
+            if last_end is None and used + cost >= budget.seconds:
+                kept = duration - (utterance is None) * (used + cost - budget.seconds)
+                if kept < SHORTEST_TURN_SECONDS and rows:
+                    tail, last_end = scene.samples(budget.seconds - used), latest_end
+                    break
+                length = max(scene.samples(kept), shortest)
+                last_end = max(latest_end, start + length)
+            elif last_end is not None:
+                # The scene is full, but turns that start during its last one belong to it.
+                length = min(end, last_end) - start
+                if length < shortest:
+                    break
+            if utterance is not None:
+                utterances[len(rows)] = utterance
+            rows.append((speaker, start, length))
+            used, latest_end = used + cost, max(latest_end, end)
+            if len(rows) > MOST_TURNS_PER_SECOND * (scene.duration + 1):
                 break
-        raise ConfigError(
-            f"the turns of the model {self.name} did not fill {scene.duration:g} s; "
-            "keep yielding turns that move the conversation on"
-        )
+        if last_end is None and not utterances:
+            raise ConfigError(
+                f"the turns of the model {self.name} did not fill {scene.duration:g} s; "
+                "keep yielding turns that move the conversation on"
+            )
+        return Draft(turns_at(*zip(*rows, strict=True)), tail, utterances=utterances)
+
+    def _checked(self, scene: Scene, proposed: Turn) -> Turn:
+        speaker, gap, duration, utterance = Turn(*proposed)
+        if utterance is not None and not hasattr(utterance, "first_word"):
+            raise ConfigError(
+                f"the turn model {self.name} named the utterance {utterance!r}; take one from "
+                "scene.corpus.utterances(speaker) or scene.corpus.dialogue(name)"
+            )
+        duration = duration if utterance is None else utterance.duration
+        if speaker not in range(scene.speakers) or not duration > 0 or not abs(gap + duration) < np.inf:
+            raise ConfigError(
+                f"the turn model {self.name} proposed {Turn(*proposed)}; it needs a speaker "
+                f"from 0 to {scene.speakers - 1}, a finite gap and a positive duration"
+            )
+        return Turn(speaker, float(gap), float(duration), utterance)

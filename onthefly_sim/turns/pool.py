@@ -207,8 +207,10 @@ def fill_turn(pool: WordPool, turn: Any, length: int, leeway: int, longest: int,
 
 
 @kernel
-def fill_turns(pool: WordPool, turns: np.ndarray, longest: np.ndarray, draws: np.ndarray) -> None:
-    """Give words to the turns that have none, within 30 ms or a twentieth of their lengths.
+def fill_turns(
+    pool: WordPool, turns: np.ndarray, leeway: int, longest: np.ndarray, draws: np.ndarray
+) -> None:
+    """Give words to the turns that have none, within `leeway` samples and a twentieth of their lengths.
 
     `longest` and the uniform `draws` have one entry for each turn.
     """
@@ -216,5 +218,4 @@ def fill_turns(pool: WordPool, turns: np.ndarray, longest: np.ndarray, draws: np
     for least in (400 * pool.frame, 1):
         for at, turn in enumerate(turns):
             if turn.count == 0 and turn.length >= least:
-                leeway = min(3 * pool.frame, turn.length // 20)
-                fill_turn(pool, turn, turn.length, leeway, longest[at], draws[at])
+                fill_turn(pool, turn, turn.length, min(leeway, turn.length // 20), longest[at], draws[at])

@@ -16,8 +16,8 @@ class Ratio(Settings):
     var: float = 0.0
 
     def check(self) -> None:
-        if not 0 <= self.mean < 1:
-            raise ConfigError(f"mean {self.mean:g} is not a possible ratio; use 0 or more and less than 1")
+        if not 0 <= self.mean <= 1:
+            raise ConfigError(f"mean {self.mean:g} is not a possible ratio; use one from 0 to 1")
         limit = self.mean * (1 - self.mean)
         if self.var < 0 or 0 < self.var >= limit:
             remedy = f"0, or a value between 0 and mean * (1 - mean) = {limit:.4g}" if limit else "0"

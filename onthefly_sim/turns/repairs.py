@@ -21,8 +21,16 @@ def turns_by_speaker(turns: np.ndarray, speakers: int) -> np.ndarray:
 
 @kernel
 def _shuffled(count: int, rng: np.random.Generator) -> np.ndarray:
-    # A kernel of its own, so that this slow part is compiled once.
-    return rng.permutation(count)
+    """As `rng.permutation(count)`, which takes numba five seconds to compile."""
+    order, mask = np.arange(count), 2**32 - 1
+    for last in range(count - 1, 0, -1):
+        while mask >> 1 >= last:
+            mask >>= 1
+        other = last + 1
+        while other > last:
+            other = rng.integers(0, 2**32) & mask
+        order[last], order[other] = order[other], order[last]
+    return order
 
 
 @kernel
@@ -34,7 +42,7 @@ def hear_everyone(turns: np.ndarray, speakers: int, pool: WordPool, rng: np.rand
     grown = np.empty(count + len(missing), TURN)
     for at in range(count):
         grown[at] = turns[at]
-    for choice in _shuffled(len(missing), rng):
+    for choice in _shuffled(np.int64(len(missing)), rng):
         place = int(rng.random() * (count + 1))
         like = grown[int(rng.random() * count)]
         gap, length = like.gap, max(min(like.length, fair_share), SHORTEST_ADDED_FRAMES * pool.frame)
@@ -99,7 +107,7 @@ def close_own_pauses(turns: np.ndarray, samples: int, pool: WordPool, rng: np.ra
         if turn.start + turn.length >= latest_end:
             holder, latest_end = at, turn.start + turn.length
     is_closed = np.zeros(count, np.int64)
-    for hold in _shuffled(count, rng):
+    for hold in _shuffled(np.int64(count), rng):
         is_closed[hold], samples = True, samples - holds[hold, 2]
         if samples <= 0:
             break

@@ -117,3 +117,10 @@ def test_speakers_with_too_few_utterances_can_be_left_out(large):
     expected = [name for name, count in zip(large.speakers, counts, strict=True) if count >= 2]
     assert 0 < len(expected) < 12
     assert large.filter(min_seconds=11, min_utterances=2).speakers == expected
+
+
+def test_speakers_stay_equally_likely_in_a_selection_from_corpora_without_weights(large, small):
+    combined, rng = Corpus.combine([large, small]), np.random.default_rng(0)
+    corpus = combined.select(combined.speakers[:1] + combined.speakers[12:])
+    counts = np.bincount([corpus.draw_speakers(rng, 1)[0] for _ in range(2000)])
+    assert counts == pytest.approx([500] * 4, rel=0.15)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import onthefly_sim as ots
-from onthefly_sim.plan.word_pool import gather_pool
+from onthefly_sim.plan.word_pool import PoolReader
 from onthefly_sim.turns import controller, repairs
 from onthefly_sim.turns.draft import Draft, Scene, set_starts, turns_at
 from onthefly_sim.turns.layout import MOST_OVERLAP_SCALE, lay_out, rules_for, solve_overlap, solve_pauses
@@ -33,13 +33,13 @@ def as_segments(turns):
 
 @pytest.fixture
 def pool(corpus):
-    return gather_pool(corpus, ots.Config(), SCENE, np.arange(3), np.zeros(3), [1.0] * 3)
+    return PoolReader(corpus, SCENE, [0.0] * 3, [1.0] * 3).read([0, 1, 2])
 
 
 @pytest.fixture
 def turns(pool):
     made = as_turns(SEGMENTS)
-    fill_turns(pool, made, np.full(len(made), NO_LIMIT), np.random.default_rng(0).random(len(made)))
+    fill_turns(pool, made, 480, np.full(len(made), NO_LIMIT), np.random.default_rng(0).random(len(made)))
     return made
 
 
@@ -118,7 +118,7 @@ class Timed(ots.TurnModel):
 
 
 def test_a_draft_that_keeps_its_timing_is_only_given_words(corpus):
-    for session in sessions(corpus, 5, duration=60, speakers=4, turns=Timed()):
+    for session in sessions(corpus, 5, duration=60, speakers=4, turns=Timed(), silence=None, overlap=None):
         *segments, last = session.segments
         assert [one.start for one in segments] == pytest.approx([one[1] for one in SEGMENTS])
         assert [one.end for one in segments] == pytest.approx([one[2] for one in SEGMENTS], abs=0.05)

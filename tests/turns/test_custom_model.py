@@ -66,3 +66,44 @@ def test_its_fields_are_saved_loaded_and_checked(tmp_path):
 def test_a_faulty_model_fails_when_the_dataset_is_built(corpus, model, message):
     with pytest.raises(ots.ConfigError, match=message):
         sessions(corpus, 0, turns=model, silence=None, overlap=None)
+
+
+@dataclass(frozen=True)
+class Lecture(ots.TurnModel):
+    def propose(self, scene, rng):
+        while True:
+            yield ots.Turn(0, 0.5, 100)
+            for second in range(5, 100, 5):
+                yield ots.Turn(1, second - 100, 1)
+
+
+@pytest.mark.parametrize("silence", [None, 0.02])
+def test_turns_inside_the_last_turn_are_kept(corpus, silence):
+    for one in sessions(corpus, 3, duration=30, turns=Lecture(), speakers=2, silence=silence, overlap=None):
+        assert [start for _, start, _ in one.segments[1:]] == pytest.approx(np.arange(5.5, 26, 5), abs=0.7)
+
+
+@dataclass(frozen=True)
+class Quoting(ots.TurnModel):
+    speakers: tuple[str, ...] = ("speaker03", "speaker07")
+
+    def propose(self, scene, rng):
+        for at in range(99):
+            name = self.speakers[at % len(self.speakers)]
+            yield ots.Turn(at % 2, 0.3, utterance=scene.corpus.utterances(name)[at // 2 % 5])
+            yield ots.Turn(2, 0.3, 2)
+
+
+def test_a_turn_can_name_its_utterance(corpus):
+    expected = [corpus.utterances(name)[at] for at in range(5) for name in Quoting.speakers]
+    for one in sessions(corpus, 10, duration=60, turns=Quoting(), speakers=3, silence=None, overlap=None):
+        assert_well_formed(one, 3)
+        named, others = one.transcript.utterances[::2], one.transcript.utterances[1::2]
+        assert len(named) >= 4
+        assert [(said.speaker, said.text) for said in named] == [
+            (u.speaker, u.text) for u in expected[: len(named)]
+        ]
+        assert {said.speaker for said in others} == {one.speakers[1]}
+        assert np.median([said.end - said.start for said in others]) == pytest.approx(2, abs=1)
+    with pytest.raises(ots.ConfigError, match="one number of their own"):
+        sessions(corpus, 0, turns=Quoting(["speaker01"]), speakers=3)

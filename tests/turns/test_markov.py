@@ -5,6 +5,8 @@ import onthefly_sim as ots
 from tests.conversations import assert_well_formed, ratios, talkers, transition_counts, transitions
 from tests.support import sessions
 
+pytestmark = pytest.mark.filterwarnings("ignore:about .* repeats audio")
+
 CALLHOME = np.array([0.15, 0.21, 0.44, 0.20])
 CHAIN = [
     [0.26, 0.23, 0.27, 0.24],

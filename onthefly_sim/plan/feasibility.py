@@ -1,0 +1,103 @@
+"""Refuses, when a dataset is built, a config that its corpus cannot meet. It tries a few sessions."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from onthefly_sim.base.errors import ConfigError
+from onthefly_sim.base.randomness import Key
+from onthefly_sim.base.settings import Range, convert
+from onthefly_sim.config.config import Config
+from onthefly_sim.corpus.corpus import Corpus
+from onthefly_sim.plan.conversation import Conversation, ConversationPlanner
+from onthefly_sim.plan.targets import SessionTargets
+
+# A config is refused only if this many sessions in a row fail.
+TRIES = 5
+# By turn unit, the miss of a ratio that counts as out of reach.
+LARGEST_MISS = {"word": 0.05, "phrase": 0.1, "utterance": 0.2}
+# Sessions are tried for repeated audio up to these seconds in all, and it is reported from this share on.
+SAMPLED_SECONDS, MOST_SAMPLED, REPORTED_REPEATS = 900, 16, 0.1
+
+
+def check_feasible(planner: ConversationPlanner) -> None:
+    """The keys are the same for every seed, so a config passes with all seeds or with none."""
+    config = planner.config
+    _check_speakers(planner.corpus, config)
+    shortest, longest = convert(config.duration, Range)
+    for count in filter(None, config.speakers):
+        if all(one.is_fallback for one in _tries(planner, count, shortest)):
+            remedy = "" if config.turn_unit == "word" else ", a finer `turn_unit`"
+            raise ConfigError(
+                f"duration: {count} speakers do not fit {shortest:g} s with the {config.turn_unit}s of this "
+                f"corpus; use longer sessions{remedy} or fewer speakers, or `crop` a longer one"
+            )
+        _check_reach(planner, count, longest)
+    _report_repeats(planner, longest)
+
+
+def _check_speakers(corpus: Corpus, config: Config) -> None:
+    absent = config.enrollment.absent if config.enrollment else 0
+    if config.max_speakers + absent > corpus.num_speakers:
+        asked = f"{config.max_speakers} speakers" + f" and {absent} absent" * (absent > 0)
+        raise ConfigError(
+            f"speakers: sessions of {asked} are asked for and the corpus has only {corpus.num_speakers}; "
+            f"ask for at most {corpus.num_speakers}, or use a larger corpus"
+        )
+    if config.enrollment and len(lacking := np.flatnonzero(corpus.word_counts < 2)):
+        raise ConfigError(
+            f"enrollment: {len(lacking)} speakers, such as {corpus.speakers[lacking[0]]!r}, have only one "
+            "word; leave them out with `corpus.filter(min_words=2)`"
+        )
+
+
+def _tries(planner: ConversationPlanner, count: int, duration: float) -> Iterator[Conversation]:
+    """Sessions at the means of the config's ratios."""
+    silence, overlap = (ratio and ratio.mean for ratio in (planner.config.silence, planner.config.overlap))
+    for index in range(TRIES):
+        key = Key(0, 0, index)
+        yield planner.converse(
+            planner.set_scene(key, SessionTargets(duration, None, silence, overlap), count), key
+        )
+
+
+def _check_reach(planner: ConversationPlanner, count: int, duration: float) -> None:
+    config = planner.config
+    for scene, speech, _ in _tries(planner, count, duration):
+        delivered = speech.timeline.ratios(scene.length)
+        # A ratio that the turn model chose, or a single speaker's overlap, is not the config's.
+        missed = [
+            (name, target, got)
+            for name, target, got in zip(
+                ("silence", "overlap"), (scene.silence, scene.overlap), delivered, strict=True
+            )
+            if (asked := getattr(config, name))
+            and target == asked.mean
+            and abs(got - target) > LARGEST_MISS[scene.turn_unit]
+        ]
+        if not missed:
+            return
+    name, target, got = max(missed, key=lambda miss: abs(miss[1] - miss[2]))
+    raise ConfigError(
+        f"{name}: {target:g} is out of reach for {count} speakers in {duration:g} s, where a session had "
+        f"{got:.2f}; move it that way, use longer sessions, or loosen the bounds and units of the turns"
+    )
+
+
+def _report_repeats(planner: ConversationPlanner, longest: float) -> None:
+    keys = [Key(0, 0, index) for index in range(int(min(max(SAMPLED_SECONDS // longest, 1), MOST_SAMPLED)))]
+    if planner.corpus.least_speech_seconds >= longest:
+        return
+    share = np.mean(
+        [planner.plan(key, SessionTargets.draw(planner.config, key)).speech.repeated for key in keys]
+    )
+    if share >= REPORTED_REPEATS:
+        warnings.warn(
+            f"about {share:.0%} of a session's speech repeats audio, because the corpus's speakers have "
+            f"{np.median(planner.corpus.speech_seconds):.0f} s each at the median; use shorter sessions, "
+            "more speakers in each, or a corpus with more speech",
+            stacklevel=2,
+        )
