@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import VALIDATION_EPOCH, Dimension, Key, Split
 from onthefly_sim.base.settings import choices, convert
@@ -28,7 +26,6 @@ from onthefly_sim.plan.planner import Planner
 from onthefly_sim.plan.real_crop import plan_real_crop
 from onthefly_sim.plan.targets import SessionTargets
 from onthefly_sim.session import Session
-from onthefly_sim.timeline import Timeline
 
 if TYPE_CHECKING:
     from onthefly_sim.real.recordings import Recordings
@@ -76,6 +73,10 @@ class Simulator:
                 raise ConfigError(
                     f"{name}: configs that share batches must agree, got {values}; use one value"
                 )
+        if len(seconds := {config.enrollment and config.enrollment.seconds for config in self.configs}) > 1:
+            raise ConfigError(
+                f"enrollment: configs that share batches must agree, got {seconds}; use one length"
+            )
         if any(planner.channels != self.channels for planner in self.planners.values()):
             raise ConfigError("reverb: configs that share batches need the same number of microphones")
         wants_real = not self.corpus or any(config.real_share for config in self.configs)
@@ -83,9 +84,12 @@ class Simulator:
             raise ConfigError(
                 "real_share and real= go together; give both a share above 0 and the recordings"
             )
-        if wants_real and (self.config.stems or self.config.anechoic or self.channels > 1):
+        if wants_real and (
+            self.config.stems or self.config.anechoic or self.config.enrollment or self.channels > 1
+        ):
             raise ConfigError(
-                "real recordings have no stems and one channel; turn off stems, anechoic and arrays"
+                "real recordings have no stems, no enrollment and one channel; "
+                "turn off stems, anechoic, enrollment and arrays"
             )
         # What would fail in a worker fails here, and the kernels are compiled once, before workers start.
         for config, planner in self.planners.items():
@@ -115,7 +119,9 @@ class Simulator:
     def fingerprints(self) -> dict[str, str]:
         """What decides the sessions, by content and not by location."""
         banks = [[bank and bank.fingerprint for bank in (p.rooms, p.noise)] for p in self.planners.values()]
-        files: list[object] = [config.turns.fingerprint for config in self.configs if config.turns.fingerprint]
+        files: list[object] = [
+            config.turns.fingerprint for config in self.configs if config.turns.fingerprint
+        ]
         files += [planner.sounds.fingerprints for planner in self.planners.values() if planner.sounds]
         return {
             "corpus": digest([source and source.fingerprint for source in (self.corpus, self.real)]),
@@ -141,7 +147,9 @@ class Simulator:
             return Session(**vars(self.planners[config].plan(key, targets)))
         assert self.real is not None
         first_speaker = self.corpus.num_speakers if self.corpus else 0
-        return Session(**vars(plan_real_crop(self.real, config, key, targets.delivered, self.width, first_speaker)))
+        return Session(
+            **vars(plan_real_crop(self.real, config, key, targets.delivered, self.width, first_speaker))
+        )
 
     def _choose(self, key: Key) -> Choice:
         if isinstance(self.schedule, Config):

@@ -65,3 +65,8 @@ def read_utterance(utterances: np.ndarray, words: np.ndarray, row: int, skip: in
         word.silence_before = start - words[number - 1, 1] if number > first else start
         word.silence_after = (words[number + 1, 0] if number < last else utterances[row, SAMPLES]) - end
     return count
+
+
+def joined(parts: list[np.ndarray]) -> np.ndarray:
+    """`SOURCE_WORD` records end to end. As bytes, because numpy joins records slowly."""
+    return np.frombuffer(bytearray().join([part.view(np.uint8).data for part in parts]), SOURCE_WORD)

@@ -34,7 +34,11 @@ class Collator:
         for one in simulator.configs:
             labelled = (name for name, sound in (one.sounds or {}).items() if sound.label == "target")
             self.extra |= {name: partial(sound_target, name) for name in labelled}
-        self.outputs = Outputs(simulator.channels, simulator.width, config.stems, config.anechoic)
+        enrollment = config.enrollment and (
+            simulator.width,
+            round(config.enrollment.seconds * config.sample_rate),
+        )
+        self.outputs = Outputs(simulator.channels, simulator.width, config.stems, config.anechoic, enrollment)
         if resident and simulator.real is not None:
             raise ConfigError("resident: real recordings are read from their files; turn resident off")
         self.renderer = Renderer(
@@ -67,7 +71,9 @@ class Collator:
         targets, vad, frames = settings.grid.frames(timelines, lengths, first.sample_rate, width)
         speakers = np.full((len(sessions), width), -1, np.int64)
         for row, session in enumerate(sessions):
-            speakers[row, : len(session.speakers)] = session.speech.speakers
+            # Enrollment also has the speakers who are absent.
+            own = (session.enrollment or session).speech.speakers
+            speakers[row, : len(own)] = own
         labels = {
             "targets": targets,
             "vad": vad,

@@ -153,10 +153,10 @@ class ConversationPlanner:
         return np.array(chosen), pool
 
     def _leaves_enrollment(self, speech: Speech, seconds: float) -> bool:
-        said = np.bincount(speech.timeline.speaker[speech.words["turn"]], minlength=len(speech.speakers))
+        said = speech.word_counts(len(speech.speakers))
         return all(
             self.corpus.word_counts[speaker] - count >= reserved_words(self.corpus, speaker, seconds)
-            for speaker, count in zip(speech.speakers.tolist(), said.tolist(), strict=True)
+            for speaker, count in zip(speech.speakers.tolist(), said, strict=True)
         )
 
 
@@ -172,9 +172,7 @@ def _finish(
     if not draft.keeps_timing:
         return Conversation(scene, Speech.of_turns(turns, pool, speakers, scene.length))
     # Turns that came with their words may run past the end.
-    speech = Speech.of_turns(
-        turns, pool, speakers, int((turns["start"] + turns["length"]).max(initial=scene.length))
-    )
+    speech = Speech.of_turns(turns, pool, speakers)
     return Conversation(scene, speech.crop(0, scene.length, scene.sample_rate))
 
 

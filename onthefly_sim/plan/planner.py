@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from onthefly_sim.acoustics.noise import open_noise
-from onthefly_sim.acoustics.reverb import open_rooms
+from onthefly_sim.acoustics.reverb import Microphones, Room, RoomBank, open_rooms
 from onthefly_sim.base.randomness import Key
 from onthefly_sim.config.config import Config
 from onthefly_sim.corpus.corpus import Corpus
@@ -13,6 +15,7 @@ from onthefly_sim.io.audio_buffer import BUFFER, Clips
 from onthefly_sim.plan.conversation import ConversationPlanner
 from onthefly_sim.plan.corpus_sample import CorpusSample
 from onthefly_sim.plan.effects import draw_effects
+from onthefly_sim.plan.enrollment import enrollment_speech
 from onthefly_sim.plan.feasibility import check_feasible
 from onthefly_sim.plan.noise_floor import draw_noise_floor
 from onthefly_sim.plan.session import SessionPlan
@@ -37,6 +40,7 @@ class Planner:
         )
         self.sounds = SoundBank(config.sounds, corpus, rate) if config.sounds else None
         self.room_tones = sample.room_tones() if config.room_tone and config.noise_floor_db else None
+        self.enrollment_rooms = _open_enrollment_rooms(config)
         self.channels = self.rooms.channels if self.rooms else 1
 
     def plan(self, key: Key, targets: SessionTargets) -> SessionPlan:
@@ -47,7 +51,8 @@ class Planner:
             length = min(length, scene.samples(targets.crop))
             speech = speech.crop(int(key.stream("crop").integers(scene.length - length + 1)), length, rate)
         speech = speech.in_arrival_order()
-        level, source_levels, gain = self._set_levels(speech, key)
+        level, source_levels, gain = self._set_levels(speech, key, "levels")
+        spoken = speech
         sounds = room = noise = layers = floor = None
         if self.sounds:
             speech, stays, sounds = self.sounds.draw(key, speech, gain * source_levels, length)
@@ -86,9 +91,29 @@ class Planner:
             sounds=sounds,
             channel=channel,
             effects=effects,
+            enrollment=self._plan_enrollment(key, spoken, room) if config.enrollment else None,
         )
 
-    def _set_levels(self, speech: Speech, key: Key) -> tuple[float, np.ndarray, np.ndarray]:
+    def _plan_enrollment(self, key: Key, spoken: Speech, session_room: Room | None) -> SessionPlan:
+        """With levels of its own and no noise, and never in the session's room unless there is only one."""
+        assert self.config.enrollment is not None
+        speech, rate = enrollment_speech(self.corpus, self.config, spoken, key), self.config.sample_rate
+        gain, room = self._set_levels(speech, key, "enrollment levels")[2], None
+        if self.enrollment_rooms:
+            room = self.enrollment_rooms.draw(key.stream("enrollment room"), speech.timeline.speaker)
+        if room and session_room and room.number == session_room.number:
+            room = replace(room, number=(room.number + 1) % len(room.bank))
+        names, stores = (
+            tuple(self.corpus.speakers[one] for one in speech.speakers.tolist()),
+            self.corpus.stores,
+        )
+        clips = Clips([store.buffer for store in stores], speech.clips[:, :CLIP_TURN], gain)
+        length = round(self.config.enrollment.seconds * rate)
+        return SessionPlan(
+            key.index, key.epoch, length, rate, names, speech, clips, stores, room=room, split=key.split
+        )
+
+    def _set_levels(self, speech: Speech, key: Key, stream: str) -> tuple[float, np.ndarray, np.ndarray]:
         """The session's RMS, and each clip's RMS in its store and gain."""
         levels, clips, stores = self.config.levels, speech.clips, self.corpus.stores
         source_levels = np.empty(len(clips))
@@ -97,5 +122,14 @@ class Planner:
             source_levels[rows] = store.level[clips[rows, CLIP_UTTERANCE]]
         if not levels:
             return float(source_levels.mean()) if len(clips) else 0.05, source_levels, np.ones(len(clips))
-        level, turn_levels = levels.draw(key.stream("levels"), speech.timeline.speaker, len(speech.speakers))
+        level, turn_levels = levels.draw(key.stream(stream), speech.timeline.speaker, len(speech.speakers))
         return level, source_levels, turn_levels[clips[:, CLIP_TURN]] / source_levels
+
+
+def _open_enrollment_rooms(config: Config) -> RoomBank | None:
+    """The session's kind of rooms, with one microphone."""
+    if not (config.reverb and config.enrollment and config.enrollment.reverb_prob):
+        return None
+    microphones = config.reverb.microphones if config.reverb.microphones.channels == 1 else Microphones()
+    reverb = replace(config.reverb, prob=config.enrollment.reverb_prob, move_prob=0, microphones=microphones)
+    return open_rooms(reverb, config.sample_rate, config.max_speakers + config.enrollment.absent)

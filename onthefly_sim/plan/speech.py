@@ -10,7 +10,7 @@ import numpy as np
 from onthefly_sim.base.kernels import kernel
 from onthefly_sim.io.audio_buffer import BUFFER, FADE_IN, FADE_OUT, LENGTH, SOURCE, START
 from onthefly_sim.timeline import Timeline
-from onthefly_sim.turns.pool import WordPool, extent
+from onthefly_sim.turns.pool import NO_LIMIT, WordPool, extent
 
 # Columns of `Speech.clips` after those of a `Clips` table.
 CLIP_TURN, CLIP_UTTERANCE, CLIP_DOWN = range(6, 9)
@@ -24,6 +24,10 @@ CUT_SHORT = -1
 def up_factor(sample_rate: int) -> int:
     """A clip is resampled by up / down. This is `up` for a session's rate; `down` is the clip's own."""
     return sample_rate // math.gcd(sample_rate, 50)
+
+
+def down_factor(source_rate: int, speed: float, sample_rate: int) -> int:
+    return round(up_factor(sample_rate) * (source_rate * speed) / sample_rate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +47,17 @@ class Speech:
     clips: np.ndarray
 
     @classmethod
-    def of_turns(cls, turns: np.ndarray, pool: WordPool, speakers: np.ndarray, length: int) -> Speech:
-        """From final `TURN` records, for a session of `length` samples."""
+    def of_turns(
+        cls, turns: np.ndarray, pool: WordPool, speakers: np.ndarray, length: int = int(NO_LIMIT)
+    ) -> Speech:
+        """From final `TURN` records, with no clip past `length` samples."""
         rows, words, clips = _cut_clips(turns, pool, length)
         return cls(speakers, Timeline(rows), words, clips)
 
     @classmethod
-    def empty(cls, *speakers: int) -> Speech:
+    def empty(cls) -> Speech:
         timeline, clips = Timeline(np.empty((0, 3), np.int64)), np.empty((0, CLIP_COLUMNS), np.int64)
-        return cls(np.array(speakers, np.int64), timeline, np.empty(0, SPOKEN_WORD), clips)
+        return cls(np.empty(0, np.int64), timeline, np.empty(0, SPOKEN_WORD), clips)
 
     @property
     def whole_words(self) -> np.ndarray:
@@ -73,6 +79,10 @@ class Speech:
             words["id"] * len(self.speakers) + self.timeline.speaker[words["turn"]], return_index=True
         )[1]
         return float(1 - lengths[firsts].sum() / lengths.sum()) if len(words) else 0.0
+
+    def word_counts(self, columns: int) -> list[int]:
+        """How many words each of so many columns has."""
+        return np.bincount(self.timeline.speaker[self.words["turn"]], minlength=columns).tolist()
 
     def in_arrival_order(self) -> Speech:
         """The same speech with columns only for those who are heard, first come first."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.corpus.utterances import SourceUtterance
-from onthefly_sim.corpus.words import PHRASE_PAUSE_SECONDS, SOURCE_WORD, read_utterance
+from onthefly_sim.corpus.words import PHRASE_PAUSE_SECONDS, SOURCE_WORD, joined, read_utterance
 from onthefly_sim.plan.enrollment import reserved_words
-from onthefly_sim.plan.speech import up_factor
+from onthefly_sim.plan.speech import down_factor, up_factor
 from onthefly_sim.store.layout import FIRST_WORD
 from onthefly_sim.turns.draft import Scene
 from onthefly_sim.turns.pool import RUN, WordPool, build_pool, words_needed
@@ -55,7 +55,7 @@ class PoolReader:
                 )
             buffer, size = corpus.read_words(speaker, position, source[used : used + most], is_whole)
             rate = corpus.stores[buffer].sample_rate
-            down = round(up * (rate * speed) / scene.sample_rate)
+            down = down_factor(rate, speed, scene.sample_rate)
             # A turn of words may be of any length, so they are repeated to fill the session.
             first, stop, used = stop, stop + (size if is_whole else needed), used + size
             runs.append((first, stop, size, buffer, down, round(LEAST_PAUSES[scene.turn_unit] * rate)))
@@ -74,12 +74,7 @@ class PoolReader:
         for number, words, least_pause in extras:
             first, stop, (*_, buffer, down, _) = stop, stop + len(words), runs[number]
             runs.append((first, stop, len(words), buffer, down, least_pause))
-        source = source[:used]
-        if extras:  # As bytes, because numpy joins records slowly.
-            parts = [source, *(words for _, words, _ in extras)]
-            source = np.frombuffer(
-                bytearray().join([part.view(np.uint8).data for part in parts]), SOURCE_WORD
-            )
+        source = joined([source[:used], *(words for _, words, _ in extras)]) if extras else source[:used]
         return build_pool(source, np.array(runs, RUN), up, scene)
 
 
