@@ -9,7 +9,7 @@ from onthefly_sim.base.settings import Range, Settings, convert
 
 GENERATED = "generated"
 GENERATORS = {GENERATED: "stationary"} | {
-    f"{GENERATED}:{name}": name for name in ("events", "changing", "music", "breaths")
+    f"{GENERATED}:{name}": name for name in ("events", "activity", "changing", "music", "breaths")
 }
 """The sources that need no files, with their modules in `acoustics.generated`."""
 CORPUS = "corpus"

@@ -6,6 +6,7 @@ import soundfile
 import torch
 from scipy.ndimage import maximum_filter1d
 from scipy.signal import welch
+from sklearn.metrics import roc_auc_score
 
 import onthefly_sim as ots
 from tests.support import FEW_ROOMS, activity, decibels, render, sessions, write_corpus
@@ -191,3 +192,19 @@ def test_a_move_goes_no_further_than_asked(corpus):
         steps = [np.diff(places[session.timeline[:, 0] == column], axis=0) for column in range(4)]
         distances = np.linalg.norm(np.concatenate(steps), axis=1)
         assert 0 < distances.min() < distances.max() <= 0.4
+
+
+def test_a_silence_tells_neither_whether_nor_how_many_speak_and_is_as_quiet_as_the_sources(librispeech):
+    config = ots.Config(duration=20, crop=2, speakers=[1, 4], silence=0.5)
+    dataset, features, counts = ots.SessionDataset(librispeech, config), [], []
+    for session in map(dataset.session, range(2500)):
+        if session.timeline.start.min(initial=4400) >= 4400:
+            silence = session.load_audio()[:4000]
+            spectrum = np.abs(np.fft.rfft(silence))
+            low, high = decibels(spectrum[5:125]), decibels(spectrum[1000:])
+            features.append([low, high, low - high, decibels(silence) - 20 * np.log10(session.level)])
+            counts.append(len(session.speakers))
+    features, counts = np.array(features), np.array(counts)
+    for truth in (counts > 0, counts > 1):
+        assert max(abs(roc_auc_score(truth, feature) - 0.5) for feature in features.T) < 0.06
+    assert np.median(features[:, 3]) < -30
