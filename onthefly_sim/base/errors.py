@@ -12,7 +12,7 @@ class DataError(ValueError):
 def with_audio_backend_remedy(error: object) -> str:
     """The error's first line, and if it is about one of lhotse's audio backends, what to install."""
     text = str(error).strip() or repr(error)
-    cause = text.splitlines()[0].split("\\n")[0][:300]
+    cause = text.splitlines()[0].split("\\n")[0][:300].removesuffix(" Likely causes:")
     if "torchcodec" in text.lower():
         return f"{cause}; lhotse needs `pip install torchcodec` and FFmpeg's shared libraries for this format"
     if "sph2pipe" in text:

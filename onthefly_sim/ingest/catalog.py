@@ -69,10 +69,16 @@ class Catalog:
         self.root: Path | None = None
         self.digest, self.has_aliases = 0, False
 
-    def close(self) -> None:
+    def __enter__(self) -> Catalog:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._db.close()
         if self._scratch:
             self._scratch.unlink(missing_ok=True)
+        if isinstance(error, sqlite3.OperationalError):
+            place = self._scratch or "a temporary file"
+            raise OSError(f"{place} cannot be written ({error}); check the free space and `ulimit -f`")
 
     def _note(self, content: bytes, files: Sequence[str] = ()) -> None:
         """Add to the digest."""

@@ -108,7 +108,7 @@ def prepare(
     places = [*([existing(source)] if isinstance(source, str | os.PathLike) else []), *alignments]
     if any(place.resolve().is_relative_to(path) for place in places):
         raise ConfigError(f"the store {path} would replace its own input; choose a new folder")
-    with claim(path), closing(Catalog(scratch_file(path))) as catalog, closing(Report()) as report:
+    with claim(path), Catalog(scratch_file(path)) as catalog, closing(Report()) as report:
         folders = [place if place.is_dir() else place.parent for place in places]
         namer = SpeakerNamer(catalog, settings.speakers, folders)
         collector = Collector(catalog, report, settings.audio_root, bool(alignments), all_readers)

@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from onthefly_sim.base.errors import ConfigError, DataError, with_audio_backend_remedy
@@ -56,18 +57,23 @@ def recipe_items(
         folder = _download(name, download, options)
     if folder:
         options = _place_corpus(name, _inside(folder, name), roots[0]) | options
-    try:
-        # With relative paths, the audio would be looked for in the current folder.
-        manifests = dict(_leaves(read(**_accepted(read, {"absolute_paths": True} | options))))
-    except Exception as error:  # Recipes report a wrong layout by assertion, and by much else.
-        remedy = "check that --corpus-dir is the folder the corpus unpacks to, and the names in --parts"
-        raise DataError(
-            f"lhotse's {name} recipe failed ({with_audio_backend_remedy(error)}); {remedy}"
-        ) from None
-    if not _accepted(read, options).keys() & _PARTS_PARAMETERS:
-        manifests = _only(manifests, parts, name)
-    for place in sorted(manifests):
-        yield from _items(manifests[place], place, _held_out_speakers(options.get("corpus_dir"), place))
+    with TemporaryDirectory() as scratch:
+        # Some recipes of lhotse 1 insist on writing their manifests.
+        output = inspect.signature(read).parameters.get("output_dir")
+        if output and output.default is output.empty:
+            options = {"output_dir": Path(scratch)} | options
+        try:
+            # With relative paths, the audio would be looked for in the current folder.
+            manifests = dict(_leaves(read(**_accepted(read, {"absolute_paths": True} | options))))
+        except Exception as error:  # Recipes report a wrong layout by assertion, and by much else.
+            remedy = "check that --corpus-dir is the folder the corpus unpacks to, and the names in --parts"
+            raise DataError(
+                f"lhotse's {name} recipe failed ({with_audio_backend_remedy(error)}); {remedy}"
+            ) from None
+        if not _accepted(read, options).keys() & _PARTS_PARAMETERS:
+            manifests = _only(manifests, parts, name)
+        for place in sorted(manifests):
+            yield from _items(manifests[place], place, _held_out_speakers(options.get("corpus_dir"), place))
 
 
 def download_folder(name: str) -> Path:

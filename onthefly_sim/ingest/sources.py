@@ -10,9 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from onthefly_sim.base.errors import with_audio_backend_remedy
 from onthefly_sim.ingest.report import Reason, Unusable
 from onthefly_sim.io.audio import AudioError, AudioReader, EncodedAudio
-from onthefly_sim.io.manifests import plain_source
+from onthefly_sim.io.manifests import needs_lhotse, plain_source
 
 
 def is_lhotse(audio: Any) -> bool:
@@ -56,6 +57,13 @@ def describe(audio: Any) -> str:
 
 def locate(audio: Any, channel: int | None) -> tuple[Any, int | None]:
     """What to open for a channel, without lhotse if possible, and the channel's place in that."""
+    if isinstance(audio, str) and needs_lhotse(audio) and Path(audio).is_file():
+        from lhotse import Recording
+
+        try:
+            return Recording.from_file(audio), channel
+        except Exception as error:  # lhotse passes on whatever its backends raise.
+            raise Unusable(Reason.UNDECODABLE, with_audio_backend_remedy(error)) from None
     if not is_lhotse(audio):
         return audio, channel
     if channel is not None and channel not in audio.channel_ids:

@@ -53,6 +53,8 @@ class SpeakerNamer:
     def name(self, recording: Recording) -> str:
         """Give every alignment its speaker, and return a few words on where the names came from."""
         alignments = recording.alignments
+        for alignment in alignments:
+            alignment.speaker = (alignment.speaker or "").strip() or None
         _disown_unnamed(alignments)
         voices = [_voice(alignment) for alignment in alignments]
         if self.rule == "alignment" and all(alignment.speaker for alignment in alignments):

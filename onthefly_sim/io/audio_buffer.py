@@ -34,7 +34,7 @@ class AudioBuffer(Protocol):
     def read_into(self, out: np.ndarray, spans: np.ndarray) -> None:
         """For each row (source, destination, length) of int64 `spans`, copy that stretch into int16 `out`.
 
-        A stretch lies within one recording and the guards around it.
+        A stretch lies within one recording and the padding around it.
         """
 
 

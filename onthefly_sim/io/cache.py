@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from onthefly_sim.base.errors import DataError
 from onthefly_sim.io.atomic import atomic_write
 
 
@@ -16,9 +18,21 @@ def digest(description: Any) -> str:
 
 
 def cache_root() -> Path:
-    """`$ONTHEFLY_SIM_CACHE`, or `onthefly_sim` in the user's cache folder."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("ONTHEFLY_SIM_CACHE") or user_cache / "onthefly_sim").absolute()
+    """`$ONTHEFLY_SIM_CACHE`, or `onthefly_sim` in the user's cache folder, or else a temporary one."""
+    if chosen := os.environ.get("ONTHEFLY_SIM_CACHE"):
+        return Path(chosen).absolute()
+    try:
+        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "onthefly_sim").absolute()
+        root.mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError):  # Containers often have no home, or a read-only one.
+        user = os.getuid() if hasattr(os, "getuid") else 0
+        root = Path(tempfile.gettempdir(), f"onthefly_sim-{user}")
+        root.mkdir(mode=0o700, exist_ok=True)
+        if root.lstat().st_uid != user:
+            raise DataError(
+                f"{root} belongs to another user; set ONTHEFLY_SIM_CACHE to a folder of yours"
+            ) from None
+    return root
 
 
 def cached_folder(kind: str, description: Any, build: Callable[[Path], None]) -> Path:

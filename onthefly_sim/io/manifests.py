@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def read_manifest(path: Path) -> Iterator[tuple[int, Any]]:
             item: Any = record if isinstance(record, ValueError) else deserialize_item(record)
             for timed in (item, *getattr(item, "supervisions", ())):
                 start, duration = getattr(timed, "start", 0), getattr(timed, "duration", 0)
-                if not math.isfinite(start + duration):
+                if not all(isinstance(time, Real) and math.isfinite(time) for time in (start, duration)):
                     raise ValueError(f"{timed.id} has start {start!r} and duration {duration!r}")
         except (ValueError, TypeError, KeyError, AssertionError, AttributeError) as error:
             item = ValueError(error)
@@ -75,14 +76,15 @@ def plain_source(recording: Any, channels: Sequence[int]) -> tuple[str | Encoded
     if others or recording.transforms or source.type not in ("file", "memory"):
         return None
     plain = EncodedAudio(recording.id, source.source) if source.type == "memory" else str(source.source)
-    # SPHERE files are often compressed in a way that only lhotse's tools read.
-    if (
-        not isinstance(plain, str)
-        or plain.lower().endswith(".sph")
-        or not plain.lower().endswith(AUDIO_ENDINGS)
-    ):
+    return None if needs_lhotse(plain) else (plain, [source.channels.index(channel) for channel in channels])
+
+
+def needs_lhotse(audio: str | EncodedAudio) -> bool:
+    """Whether it is in a format that libsndfile lacks, such as AAC or compressed SPHERE."""
+    name = audio.lower() if isinstance(audio, str) else ""
+    if not name.endswith(AUDIO_ENDINGS) or name.endswith(".sph"):
         try:
-            AudioReader(plain).close()
+            AudioReader(audio).close()
         except AudioError:
-            return None
-    return plain, [source.channels.index(channel) for channel in channels]
+            return True
+    return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,7 +59,7 @@ def _require_replaceable(path: Path) -> None:
     remedy = "so it is left as it is; choose a new or empty folder"
     if not path.is_dir():
         raise DataError(f"{path} is a file and not a store, {remedy}")
-    if path.is_mount() or path == Path.cwd():
+    if os.path.ismount(path) or path == Path.cwd():
         raise DataError(f"{path} is a mount point or the current folder; name a folder inside it")
     names = {entry.name for entry in path.iterdir()} - {".DS_Store"}
     if not names:

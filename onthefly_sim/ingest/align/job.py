@@ -59,7 +59,7 @@ def align(
         raise ConfigError(f"min_fit: {min_fit} is out of range; use a value between 0 and 1")
     folder, counts = Path(out).expanduser(), Counter[str]()
     load_aligner = cache(partial(CtcAligner, os.fspath(model), device))
-    with closing(Catalog()) as catalog, closing(Report()) as report:
+    with Catalog() as catalog, closing(Report()) as report:
         collector = Collector(catalog, report, audio_root, realign=True)
         collector.add_source(source)
         if transcripts or collector.is_audio_folder:

@@ -46,7 +46,10 @@ def read_kaldi(wav_scp: Path) -> Iterator[Alignment]:
             recording.dialogue = sides[name].split()[0]
             yield replace(recording, alias=" ".join(sides[name].split()))
         yield replace(recording, alias=name)
-    segments = _table(wav_scp.with_name("segments")) or {name: f"{name} 0 -1" for name in recordings}
+    listed = wav_scp.with_name("segments")
+    segments = _table(listed) if listed.exists() else {name: f"{name} 0 -1" for name in recordings}
+    if recordings and not segments:
+        raise ValueError("`segments` is empty; write it again, or delete it to use whole recordings")
     for name, entry in segments.items():
         try:
             source, first, last, *channel_field = entry.split()
@@ -85,7 +88,9 @@ def _file_and_channel(entry: str) -> tuple[str, int | None]:
     for stage in entry.removesuffix("|").split("|"):
         program, *arguments = [word for word in shlex.split(stage) if not word.startswith("2>")] or [""]
         program = PurePath(program).name
-        files += [word for word in arguments if word.lower().endswith((*AUDIO_ENDINGS, ".wv1", ".wv2"))]
+        files += [
+            word for word in arguments if word.lower().endswith((*AUDIO_ENDINGS, ".m4a", ".wv1", ".wv2"))
+        ]
         options = "".join(f"{word} " for word in arguments if word not in files)
         if program not in _DECODERS or not re.fullmatch(f"(?:(?:{_DECODERS[program]}) )*", options):
             files.clear()
