@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from onthefly_sim.demo import VOICES
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # lhotse's default backend fails where torchaudio does not load, as beside a CPU-only torch.
 os.environ.setdefault("LHOTSE_AUDIO_BACKEND", "LibsndfileBackend")
+# pyannote.audio would report each model that is loaded to its makers.
+os.environ["PYANNOTE_METRICS_ENABLED"] = "0"
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -26,6 +29,15 @@ def pytest_configure():
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["ONTHEFLY_SIM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def no_accelerator_left():
+    """Accelerate keeps one state for the whole process."""
+    yield
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(reset_partial_state=True)
+        state.GradientState._reset_state()
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """Trainers by loaders by events. Judged by the audio alone: no session repeats, and none crosses splits."""
 
 import copy
-import hashlib
 import itertools
 import json
 import os
@@ -16,7 +15,7 @@ from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import onthefly_sim as ots
-from tests.data.training import on_two_ranks
+from tests.data.training import on_two_ranks, sounds
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -32,10 +31,6 @@ LOADERS = {
     ),
     "StatefulDataLoader": lambda data: StatefulDataLoader(data, BATCH_SIZE, collate_fn=data.collate),
 }
-
-
-def sounds(audio):
-    return [hashlib.sha1(row.numpy().tobytes()).hexdigest() for row in audio]
 
 
 @dataclass

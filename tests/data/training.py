@@ -1,5 +1,6 @@
 """A tiny training run that records its sessions. It can be started on two ranks and killed."""
 
+import hashlib
 import json
 import multiprocessing
 import os
@@ -119,6 +120,11 @@ def seen(log, stage="train"):
     return [
         (parts[0][0], [index for part in parts for index in part[1]]) for parts in zip(*ranks, strict=True)
     ]
+
+
+def sounds(audio):
+    """A name for each row's samples."""
+    return [hashlib.sha1(row.numpy().tobytes()).hexdigest() for row in audio]
 
 
 def on_two_ranks(function):
