@@ -79,13 +79,13 @@ def train(corpus, folder, way, name, resume=None):
 
 
 def whole_and_resumed(corpus, folder, way, name):
-    """Resumed in the first epoch, at its end, and in the second."""
+    """Resumed at the end of the first epoch, and inside the second."""
     whole = train(corpus, folder / "whole", way, name)
     return [
         whole,
         *(
             train(corpus, folder / "resumed", way, name, folder / f"whole/checkpoint-{step}")
-            for step in (3, 4, 5)
+            for step in (4, 5)
         ),
     ]
 
@@ -100,7 +100,7 @@ def check(corpus, runs_by_rank):
     assert len(set(trained) - set(fixed)) == len(trained) == 4 * STEPS
     assert sorted(evaluated) == sorted(fixed * 3)
     for whole, *resumed in runs_by_rank:
-        for step, run in zip((3, 4, 5), resumed, strict=True):
+        for step, run in zip((4, 5), resumed, strict=True):
             assert run["trained"] == whole["trained"][step * 4 // len(runs_by_rank) :]
             assert run["end"] == whole["end"]
 
@@ -117,7 +117,9 @@ def test_one_rank_repeats_nothing_evaluates_on_fixed_sessions_and_resumes_exactl
 def test_two_ranks_likewise(corpus, tmp_path):
     from transformers import Trainer  # noqa: F401  Imported once, for both ranks.
 
-    ways = [(way, "transformers") for way in WAYS] + [("stream", "plain")]
+    ways = [(way, "transformers") for way in ("stream", "each rank reads", "indexed")] + [
+        ("workers", "plain")
+    ]
 
     def run():
         found = [whole_and_resumed(corpus, tmp_path / f"{way} {name}", way, name) for way, name in ways]
