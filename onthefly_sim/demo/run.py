@@ -45,7 +45,7 @@ def run_demo(out: Path, steps: int = STEPS) -> float:
     _say(f"""
 Try next:
   onthefly-sim preview {store} --set overlap=0.3 --set speakers=2
-  onthefly-sim export {store} {exported} --config ami --sessions 10
+  onthefly-sim export {store} {exported} --config diarization --sessions 10
 The voices are synthetic. For a real model, prepare real speech:
   onthefly-sim prepare AUDIO_FOLDER STORE --alignments ALIGNMENTS""")
     return accuracy

@@ -7,7 +7,7 @@ import inspect
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +19,7 @@ from onthefly_sim.io.cache import cache_root
 PREFIX = "lhotse:"
 # The folder that each unpacks to. Each has a folder for every part, and is large, so one part is the default.
 _LIBRI = {"librispeech": "LibriSpeech", "libritts": "LibriTTS", "librittsr": "LibriTTS_R"}
+_LIBRI_PART = re.compile(r"(train|dev|test)-(clean|other)(-\d+)?")
 _ALIASES = {"voxceleb1": "voxceleb", "voxceleb2": "voxceleb", "common_voice": "commonvoice"}
 _PARTS_PARAMETERS = ("dataset_parts", "splits", "parts")
 
@@ -44,12 +45,13 @@ def recipe_items(
     if folder and not folder.is_dir():
         raise DataError(f"{folder} is not a folder; give --corpus-dir the folder that the corpus unpacks to")
     if name in _LIBRI and not chose_parts:
-        found = (
-            sorted(part.name for part in _inside(folder, name).glob("*-*") if part.is_dir()) if folder else []
+        parts = (folder and _for_training(_libri_parts(_inside(folder, name)))) or ["dev-clean"]
+    if read.__name__ == "prepare_commonvoice":
+        if languages := [part for part in parts or () if folder and (folder / part / "clips").is_dir()]:
+            options = {"languages": languages} | options
+        parts = [part for part in parts or () if part not in languages] or (
+            None if "splits" in options else ["train"]
         )
-        parts = _for_training(found) or ["dev-clean"]
-    if read.__name__ == "prepare_commonvoice" and not chose_parts:
-        parts = ["train"]
     if parts:
         options |= {key: list(parts) for key in _PARTS_PARAMETERS}
     roots = [key for key in inspect.signature(read).parameters if re.search("dir|root|path", key)]
@@ -57,6 +59,8 @@ def recipe_items(
         folder = _download(name, download, options)
     if folder:
         options = _place_corpus(name, _inside(folder, name), roots[0]) | options
+        if name in _LIBRI and (present := _libri_parts(options["corpus_dir"])):
+            _require_parts(name, set(parts or ()) - {"all"}, present)
     with TemporaryDirectory() as scratch:
         # Some recipes of lhotse 1 insist on writing their manifests.
         output = inspect.signature(read).parameters.get("output_dir")
@@ -115,7 +119,12 @@ def _download(name: str, download: Any, options: dict[str, Any]) -> Path:
 
 def _inside(folder: Path, name: str) -> Path:
     """LibriTTS's downloader, like many a user, gives the folder above the corpus."""
-    return folder / _LIBRI[name] if name in _LIBRI and (folder / _LIBRI[name]).is_dir() else folder
+    is_above = name in _LIBRI and not _libri_parts(folder) and (folder / _LIBRI[name]).is_dir()
+    return folder / _LIBRI[name] if is_above else folder
+
+
+def _libri_parts(folder: Path) -> list[str]:
+    return sorted(path.name for path in folder.iterdir() if _LIBRI_PART.fullmatch(path.name))
 
 
 def _place_corpus(name: str, folder: Path, parameter: str) -> dict[str, Any]:
@@ -157,12 +166,19 @@ def _for_training(parts: Sequence[str]) -> list[str]:
     return training or list(parts)
 
 
+def _require_parts(name: str, parts: Iterable[str], present: list[str]) -> None:
+    if missing := sorted(set(parts) - set(present)):
+        close = suggestion(missing[0], present)
+        raise ConfigError(
+            f"{name} has no part {missing[0]!r} here; {close}its parts are {', '.join(present)}"
+        )
+
+
 def _only(
     manifests: dict[tuple[str, ...], Any], parts: Sequence[str] | None, name: str
 ) -> dict[tuple[str, ...], Any]:
     names = sorted({key for place in manifests for key in place})
-    if missing := set(parts or ()) - set(names):
-        raise ConfigError(f"{name} has no part {min(missing)!r}; its parts are {', '.join(names)}")
+    _require_parts(name, parts or (), names)
     parts = parts or _for_training(names)
     return {place: part for place, part in manifests.items() if not place or set(place) & set(parts)}
 

@@ -66,11 +66,13 @@ def json_records(path: Path) -> Iterator[tuple[int, Any]]:
 
     A line that is not JSON comes as its `ValueError`.
     """
-    first = None
+    first, rest = None, content_lines(path)
     with suppress(json.JSONDecodeError, StopIteration):
-        first = json.loads(next(content_lines(path))[1])
+        number, line = next(rest)
+        first = json.loads(line)
     if isinstance(first, dict):
-        for number, line in content_lines(path):
+        yield number, first
+        for number, line in rest:
             try:
                 yield number, json.loads(line)
             except json.JSONDecodeError as error:

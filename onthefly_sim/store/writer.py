@@ -9,6 +9,7 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,7 @@ from onthefly_sim.store.layout import array_path, map_array
 
 # What decides the speech of sessions. File names and whether the audio is packed do not.
 _FINGERPRINTED = ("words", "utterances", "text_utf8", "text_ends", "speakers_utf8", "speakers_ends")
+_SYNC_SAMPLES = 1 << 24
 
 
 @dataclass
@@ -86,6 +88,9 @@ class StoreWriter(ExitStack):
         # Sounds go after all the utterances, whose addresses and fingerprint then do not depend on them.
         self._sound_audio = self.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
         self._append_audio(self._files["audio"], np.empty(0, np.int16))
+        # The audio goes to disk while more is decoded, instead of all at the end.
+        self._syncer = self.enter_context(ThreadPoolExecutor(1))
+        self._sync, self._synced = self._syncer.submit(lambda: None), 0
 
     def begin_recording(self, name: str, file: str = "", marks: Sequence[int] = ()) -> None:
         """Name the source of the next utterances. An index-only store also needs its file and marks."""
@@ -116,6 +121,12 @@ class StoreWriter(ExitStack):
         self._buffer_end += length + PADDING
         self._words += count
         self._utterances += 1
+        if self._buffer_end > self._synced + _SYNC_SAMPLES and self._sync.done():
+            self._sync.result()
+            self._sync, self._synced = (
+                self._syncer.submit(os.fsync, self._files["audio"].fileno()),
+                self._buffer_end,
+            )
 
     def _add_sound(self, sound: VocalSound, nearest: StoredUtterance) -> None:
         place = self._sounds_end, len(sound.samples), self._utterances
@@ -164,6 +175,7 @@ class StoreWriter(ExitStack):
         self.append("spoken_order", order)
         self.append("words_before", np.r_[0, np.cumsum(utterances[order, layout.WORDS])])
         self.append("speaker_first", np.r_[0, np.cumsum(np.bincount(utterances[:, layout.SPEAKER]))])
+        self._sync.result()
         for file in self._files.values():
             file.flush()
             os.fsync(file.fileno())

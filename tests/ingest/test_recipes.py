@@ -132,7 +132,12 @@ def test_common_voice_keeps_its_test_speakers_out(shop, monkeypatch):
         shop.audio(f"sv-SE/clips/{who}.mp3")
     for part, people in {"train": ["ann"], "dev": ["bob"], "test": ["cy"], "validated": rows}.items():
         shop.text(f"sv-SE/{part}.tsv", header + "".join(rows[who] for who in people))
-    for parts, expected in ((None, ["ann"]), (["test"], ["cy"]), (["validated"], ["ann", "dee"])):
+    for parts, expected in (
+        (None, ["ann"]),
+        (["sv-SE"], ["ann"]),
+        (["test"], ["cy"]),
+        (["validated"], ["ann", "dee"]),
+    ):
         store = shop.prepare("lhotse:commonvoice", corpus_dir=shop.source, parts=parts, vad="energy")
         assert (list(shop.spoken(store)), store.header["left_out"]) == (expected, {})
 
@@ -166,3 +171,6 @@ def test_an_unknown_recipe_or_layout(shop):
         shop.prepare("lhotse:librispech")
     with pytest.raises(DataError, match="--corpus-dir"):
         shop.prepare("lhotse:librispeech", corpus_dir=shop.source)
+    write_librispeech(shop, "dev-clean", ["19"])
+    with pytest.raises(ConfigError, match="did you mean 'dev-clean'"):
+        shop.prepare("lhotse:librispeech", corpus_dir=shop.source, parts=["dev-clean", "dev-claen"])
