@@ -74,6 +74,13 @@ def spread(corpus: ots.Corpus, turns: str) -> None:
             print(f"  {duration:4} s {name:8}", *(f"{share:.3f}" for share in row))
 
 
+def mean_miss(corpus: ots.Corpus, **settings: Any) -> str:
+    try:
+        return f"{misses(sessions(corpus, 60, **settings)).mean(0).max():.4f}"
+    except ots.ConfigError:
+        return "refused"
+
+
 def sweep(corpus: ots.Corpus, turns: str) -> None:
     overlaps = (0, 0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
     for duration, speakers in ((90, 4), (90, 2), (20, 4), (20, 2)):
@@ -86,15 +93,33 @@ def sweep(corpus: ots.Corpus, turns: str) -> None:
                 "turns": turns,
                 "silence": {"mean": silence, "var": 0},
             }
-            found = (
-                misses(sessions(corpus, 60, overlap=overlap, **settings)).mean(0).max()
-                for overlap in overlaps
+            print(f"  {silence:7}", *(mean_miss(corpus, overlap=overlap, **settings) for overlap in overlaps))
+
+
+def units(corpus: ots.Corpus, turns: str) -> None:
+    print("Miss with larger units (AMI's ratios, 3 speakers, 1,000 sessions): mean; 99th percentile")
+    for unit in ("phrase", "utterance"):
+        for duration in (10, 30, 90) if unit == "phrase" else (30, 90):
+            made = sessions(corpus, 1000, duration=duration, speakers=3, turns=turns, turn_unit=unit)
+            found = misses(made).max(axis=1)
+            print(f"  {unit:10}{duration:3} s  {found.mean():.4f}; {np.quantile(found, 0.99):.3f}")
+
+
+def high_overlap(corpus: ots.Corpus, turns: str) -> None:
+    print(
+        "Sessions that miss a ratio by over .05, and the worst miss (2 speakers, silence .05, 1,000 sessions)"
+    )
+    for duration in (4, 10):
+        for overlap in (0.8, 0.9, 1):
+            ratios = {"silence": {"mean": 0.05, "var": 0}, "overlap": {"mean": overlap, "var": 0}}
+            found = misses(sessions(corpus, 1000, duration=duration, speakers=2, turns=turns, **ratios)).max(
+                axis=1
             )
-            print(f"  {silence:7}", *(f"{miss:.4f}" for miss in found))
+            print(f"  {duration:3} s {overlap:4}  {np.mean(found > 0.05):.1%} {found.max():.3f}")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (own_targets, table_1, spread, sweep)}
+    parts = {part.__name__: part for part in (own_targets, table_1, spread, sweep, units, high_overlap)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -1,0 +1,139 @@
+"""Whether the turns of the `asr` preset are language, with turns of words and of phrases."""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+import onthefly_sim as ots
+
+CLEAN = {
+    "reverb": None,
+    "noise": None,
+    "noise_floor_db": None,
+    "effects": {},
+    "sounds": None,
+    "channel": None,
+}
+LEAST_WORDS, PAUSE_SECONDS = 4, 0.15
+
+
+def asr_dataset(corpus: ots.Corpus, unit: str) -> ots.SessionDataset:
+    config = ots.Config.preset("asr", turn_unit=unit, speed=None, stems=True, **CLEAN)
+    return ots.SessionDataset(corpus, config, split="test")
+
+
+def source_texts(corpus: ots.Corpus) -> dict[str, list[tuple[str, set[int]]]]:
+    """By speaker, each utterance's text between spaces, and the places in it after which they pause."""
+    found: dict[str, list[tuple[str, set[int]]]] = {}
+    for speaker in corpus.speakers:
+        for one in corpus.utterances(speaker):
+            starts, ends = one.store.words[one.first_word : one.first_word + one.word_count].T
+            pauses = np.r_[starts[1:] - ends[:-1] >= PAUSE_SECONDS * one.store.sample_rate, True]
+            places = np.cumsum([len(word) + 1 for word in one.text.split()])
+            found.setdefault(speaker, []).append((f" {one.text} ", set(places[pauses].tolist())))
+    return found
+
+
+def running_text(corpus: ots.Corpus, unit: str, count: int) -> None:
+    """It looks each segment's text up in the source, and uses none of the planner's own records."""
+    texts, dataset = source_texts(corpus), asr_dataset(corpus, unit)
+    is_running, ends_at_pause, inside = [], [], Counter[str]()
+    for session in map(dataset.session, range(count)):
+        latest_end = 0.0
+        for said in session.transcript.utterances:
+            inside[said.text] += said.end <= latest_end
+            latest_end = max(latest_end, said.end)
+            if len(said.words) >= LEAST_WORDS:
+                is_running.append(any(f" {said.text} " in text for text, _ in texts[said.speaker]))
+                ends_at_pause.append(_ends_at_pause(said.text.split(), texts[said.speaker]))
+    commonest = ", ".join(text for text, _ in inside.most_common(5))
+    print(
+        f"  {unit:7} {len(is_running)} segments: {np.mean(is_running):.1%} running text, "
+        f"{np.mean(ends_at_pause):.1%} end at a pause; backchannels {commonest}"
+    )
+
+
+def _ends_at_pause(words: list[str], texts: list[tuple[str, set[int]]]) -> bool:
+    """By the longest ending of `words` that the source has."""
+    for first in range(len(words)):
+        ending = f" {' '.join(words[first:])} "
+        if having := [(text, pauses) for text, pauses in texts if ending in text]:
+            return any(text[: place + 1].endswith(ending) for text, pauses in having for place in pauses)
+    return False
+
+
+def recognition(corpus: ots.Corpus, units: list[str], count: int, model: str) -> None:
+    import soxr
+    from meeteval.wer import siso_word_error_rate
+    from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
+
+    logging.set_verbosity_error()
+    processor, whisper = (
+        WhisperProcessor.from_pretrained(model),
+        WhisperForConditionalGeneration.from_pretrained(model),
+    )
+
+    def error_rate(name: str, pairs: Iterable[tuple[np.ndarray, str]]) -> float:
+        errors = words = clips = 0
+        for audio, text in pairs:
+            features = processor(audio, sampling_rate=16000, return_tensors="pt").input_features
+            tokens = whisper.generate(features, language="en", task="transcribe", max_new_tokens=160)
+            heard = processor.batch_decode(tokens, skip_special_tokens=True)[0]
+            found = siso_word_error_rate(*map(processor.tokenizer.normalize, (text, heard)))
+            errors, words, clips = errors + found.errors, words + found.length, clips + 1
+        print(f"  {name:18} {errors / words:.1%} of {words} words in {clips} clips", flush=True)
+        return errors / words
+
+    rates, rows = {}, set()
+    for unit in units:
+        dataset = asr_dataset(corpus, unit)
+        made = [dataset.session(index) for index in range(count)]
+        stems = (
+            (stem, one.transcript.text_of(speaker))
+            for one in made
+            for speaker, stem in zip(one.speakers, dataset.collate([one]).stems[0].numpy(), strict=False)
+        )
+        rates[unit] = error_rate(f"stems of {unit}s", stems)
+        rows = {
+            (said.speaker, f" {said.text} ")
+            for one in made
+            for said in one.transcript.utterances
+            if len(said.words) >= LEAST_WORDS
+        }
+    used = {
+        one: None
+        for speaker, text in sorted(rows)
+        for one in corpus.utterances(speaker)
+        if text in f" {one.text} "
+    }
+    sources = (
+        (soxr.resample(one.store.samples(one.row) / 32768, one.store.sample_rate, 16000), one.text)
+        for one in used
+    )
+    baseline = error_rate(f"the {units[-1]}s' sources", sources)
+    print(" ", "; ".join(f"{unit}s {rate / baseline:.2f}x" for unit, rate in rates.items()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("store")
+    parser.add_argument("--units", nargs="+", default=["word", "phrase"])
+    parser.add_argument("--sessions", type=int, default=500)
+    parser.add_argument(
+        "--recognised", type=int, default=16, help="sessions whose stems Whisper hears; may be 0"
+    )
+    parser.add_argument("--model", default="openai/whisper-tiny")
+    args = parser.parse_args()
+    corpus = ots.Corpus.open(args.store)
+    print(f"Segments of {LEAST_WORDS} words or more in {args.sessions} sessions")
+    for unit in args.units:
+        running_text(corpus, unit, args.sessions)
+    if args.recognised:
+        print(f"Word errors of {args.model}")
+        recognition(corpus, args.units, args.recognised, args.model)
+
+
+if __name__ == "__main__":
+    main()
