@@ -53,7 +53,7 @@ def recipe_items(
             None if "splits" in options else ["train"]
         )
     if parts:
-        options |= {key: list(parts) for key in _PARTS_PARAMETERS}
+        options.update((key, list(parts)) for key in _PARTS_PARAMETERS)
     roots = [key for key in inspect.signature(read).parameters if re.search("dir|root|path", key)]
     if not folder and (download or not options.keys() & roots):
         folder = _download(name, download, options)
