@@ -48,7 +48,7 @@ def recipe_items(
         parts = (folder and _for_training(_libri_parts(_inside(folder, name)))) or ["dev-clean"]
     if read.__name__ == "prepare_commonvoice":
         if languages := [part for part in parts or () if folder and (folder / part / "clips").is_dir()]:
-            options = {"languages": languages} | options
+            options.setdefault("languages", languages)
         parts = [part for part in parts or () if part not in languages] or (
             None if "splits" in options else ["train"]
         )
@@ -65,7 +65,7 @@ def recipe_items(
         # Some recipes of lhotse 1 insist on writing their manifests.
         output = inspect.signature(read).parameters.get("output_dir")
         if output and output.default is output.empty:
-            options = {"output_dir": Path(scratch)} | options
+            options.setdefault("output_dir", Path(scratch))
         try:
             # With relative paths, the audio would be looked for in the current folder.
             manifests = dict(_leaves(read(**_accepted(read, {"absolute_paths": True} | options))))
