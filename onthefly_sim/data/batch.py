@@ -159,6 +159,9 @@ class Batch:
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    def __bool__(self) -> bool:
+        return True
+
     def __getitem__(self, key: int | slice | str) -> Any:
         if isinstance(key, str):
             return self._items()[key]

@@ -80,6 +80,7 @@ class SessionDataset(IterableDataset[Session]):
         # Compiles the mixer's kernels once, where workers inherit them.
         self.make_batch([self.session(0)], torch.device("cpu"))
         trainers.DATASETS.add(self)
+        self.counter.worker_options = trainers.pass_options(self)
 
     @property
     def speakers(self) -> list[str]:
@@ -147,6 +148,13 @@ class SessionDataset(IterableDataset[Session]):
         """
         loader = trainers.accelerate_loader(self)
         if loader is not None and epoch == loader.iteration:
+            if (
+                loader.use_stateful_dataloader
+                and loader.num_workers
+                and self.counter.worker_options.is_sharded
+            ):
+                # `prepare` started these workers before they could know of it. An empty state ends them.
+                loader.load_state_dict({})
             self.counter.skip_to(loader.iteration, self.rank)
             self.counter.worker_options = trainers.pass_options(self)
         else:
@@ -188,7 +196,8 @@ class SessionDataset(IterableDataset[Session]):
         if (worker := get_worker_info()) is None:
             return SessionIterator(self)
         exit_with_parent()
-        if self._has_begun_in_worker:
+        # A trainer that shards does so in every pass. Any other may have changed its mind.
+        if self._has_begun_in_worker and self._worker_options[1].is_sharded:
             options = self.counter.worker_options
         elif self._worker_options[0] == os.getpid():
             options = self._worker_options[1]

@@ -7,12 +7,18 @@ from __future__ import annotations
 
 import sys
 import weakref
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from onthefly_sim.data.position import PassOptions
+from torch.nn import Module
+
+from onthefly_sim.data.position import PassOptions, StreamPosition
 
 if TYPE_CHECKING:
     from onthefly_sim.data.dataset import SessionDataset
+
+# How deep a user's wrappers may hide a loader or a dataset, and the longest list that is searched.
+WRAPPER_DEPTH, LONGEST_SEARCHED = 6, 64
 
 DATASETS: weakref.WeakSet[SessionDataset] = weakref.WeakSet()
 """Every dataset of this process. Lightning starts its loaders before a callback can see them."""
@@ -32,6 +38,26 @@ def pass_options(dataset: SessionDataset) -> PassOptions:
     return run.options(dataset) if (run := lightning_run()) else PassOptions()
 
 
+def inside(loaders: Any) -> Iterator[Any]:
+    """`loaders`, and what their lists, dicts and attributes hold, down to our datasets."""
+    level, seen = [loaders], {id(dataset) for dataset in list(DATASETS)}
+    for _ in range(WRAPPER_DEPTH):
+        below: list[Any] = []
+        for one in level:
+            yield one
+            if id(one) not in seen and not (isinstance(one, Module | type) or _is_lightning(one)):
+                seen.add(id(one))
+                held = one if isinstance(one, list | tuple | dict) else getattr(one, "__dict__", ())
+                if len(held) <= LONGEST_SEARCHED:
+                    below += held.values() if isinstance(held, dict) else held
+        level = below
+
+
+def _is_lightning(one: Any) -> bool:
+    """A Trainer or a DataModule, through which every loader could be reached from any."""
+    return hasattr(type(one), "train_dataloader")
+
+
 def is_accelerate_running() -> bool:
     return "accelerate.state" in sys.modules and sys.modules["accelerate.state"].is_initialized()
 
@@ -44,7 +70,7 @@ def is_accelerate_dispatching() -> bool:
 def accelerate_loader(dataset: SessionDataset) -> Any:
     """The loader from `Accelerator.prepare` that is iterating over `dataset`, or None."""
     loader = _active_accelerate_loader()
-    if loader is not None and getattr(loader.dataset, "dataset", loader.dataset) is dataset:
+    if loader is not None and any(one is dataset for one in inside(loader.dataset)):
         return loader
     return None
 
@@ -65,6 +91,7 @@ def _accelerate_options(loader: Any) -> PassOptions:
     ranks = sys.modules["accelerate.state"].PartialState().num_processes
     global_size = size if is_dispatched and loader.split_batches else size * ranks
     return PassOptions(
+        earliest=StreamPosition(loader.iteration),
         batch_size=size if is_dispatched else global_size,
         # Accelerate would fill a short last batch with sessions that it has given already.
         multiple=global_size if ranks > 1 and not loader.drop_last else 1,

@@ -8,25 +8,22 @@ from __future__ import annotations
 
 import math
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from torch.nn import Module
 from torch.utils.data import DataLoader
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.data.position import PassOptions, StreamPosition
-from onthefly_sim.data.trainers import DATASETS, LIGHTNING_RUNS
+from onthefly_sim.data.trainers import DATASETS, LIGHTNING_RUNS, inside
 
 if TYPE_CHECKING:
     from onthefly_sim.data.dataset import SessionDataset
     from onthefly_sim.data.loader import SessionLoader
 
 CHECKPOINT_KEY = "onthefly_sim"
-# How deep a user's wrappers may hide a loader, and the longest list that is searched for one.
-WRAPPER_DEPTH, LONGEST_SEARCHED = 6, 64
 
 
 class LightningRun:
@@ -52,9 +49,9 @@ class LightningRun:
     ) -> PassOptions:
         """For a pass over `dataset`, by this `loader` or else by a plain one."""
         trainer, source = self.trainer, loader or dataset
-        training = list(_inside(trainer.train_dataloader))
+        training = list(inside(trainer.train_dataloader))
         evaluated = [trainer.val_dataloaders, trainer.test_dataloaders, trainer.predict_dataloaders]
-        evaluation = list(_inside(evaluated))
+        evaluation = list(inside(evaluated))
         trains, evaluates = (any(one is source for one in side) for side in (training, evaluation))
         # A loader with one known role keeps it, whenever a prefetch thread or Lightning may start it.
         if trains != evaluates and _datasets(training):
@@ -94,7 +91,7 @@ class LightningRun:
     def admit(self, loader: SessionLoader) -> bool:
         """Restore the position of a loader that begins to train. False if its pass must be empty."""
         trainer, dataset = self.trainer, loader.dataset
-        if not (trainer.training and any(one is loader for one in _inside(trainer.train_dataloader))):
+        if not (trainer.training and any(one is loader for one in inside(trainer.train_dataloader))):
             return True
         # Lightning itself restores no loader after the last batch of an epoch, nor one that
         # `estimated_stepping_batches` has started.
@@ -209,7 +206,7 @@ class StreamHooks:
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._announce(False)
         is_cut = isinstance(trainer.limit_train_batches, int) and trainer.max_epochs != 1
-        for dataset in _datasets(_inside(trainer.train_dataloader)) if is_cut and DATASETS else ():
+        for dataset in _datasets(inside(trainer.train_dataloader)) if is_cut and DATASETS else ():
             if dataset.simulator.counts_steps and not dataset.sessions_per_epoch:
                 raise ConfigError(
                     "a curriculum by step cannot count across cut epochs; set sessions_per_epoch instead"
@@ -224,7 +221,7 @@ class StreamHooks:
             self._announce(True)
             self._expects_training = all(
                 one.split == "train" and one.counter.pinned is None
-                for one in _datasets(_inside(trainer.train_dataloader))
+                for one in _datasets(inside(trainer.train_dataloader))
             )
         if self._expects_training and "validation" in _splits(batch):
             raise ConfigError(f"the Trainer was about to train on validation sessions; {_OWN_DATASET}")
@@ -285,26 +282,6 @@ def _key(fingerprints: Mapping[str, str]) -> str:
 
 def _position(state: Mapping[str, Any]) -> StreamPosition:
     return StreamPosition(state["epoch"], state["sessions"])
-
-
-def _inside(loaders: Any) -> Iterator[Any]:
-    """`loaders`, and what their lists, dicts and attributes hold, down to our datasets."""
-    level, seen = [loaders], {id(dataset) for dataset in list(DATASETS)}
-    for _ in range(WRAPPER_DEPTH):
-        below: list[Any] = []
-        for one in level:
-            yield one
-            if id(one) not in seen and not (isinstance(one, Module | type) or _is_lightning(one)):
-                seen.add(id(one))
-                held = one if isinstance(one, list | tuple | dict) else getattr(one, "__dict__", ())
-                if len(held) <= LONGEST_SEARCHED:
-                    below += held.values() if isinstance(held, dict) else held
-        level = below
-
-
-def _is_lightning(one: Any) -> bool:
-    """A Trainer or a DataModule, through which every loader could be reached from any."""
-    return hasattr(type(one), "train_dataloader")
 
 
 def _datasets(objects: Any) -> list[SessionDataset]:

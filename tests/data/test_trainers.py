@@ -269,3 +269,49 @@ def test_a_stateful_dataloader_resumes_exactly_in_any_epoch(corpus, workers, per
     for done in (5, 8):
         (resumed := make()).load_state_dict(states[done - 1])
         assert [sounds(batch.audio) for _ in range(2) for batch in resumed] == heard[done:]
+
+
+class Wrapped(torch.utils.data.IterableDataset):
+    """A user's dataset around ours, which forwards nothing but the sessions."""
+
+    def __init__(self, source):
+        self.source = source
+
+    def __iter__(self):
+        return iter(self.source)
+
+
+def test_accelerate_shares_out_a_wrapped_dataset_whole(corpus, tmp_path):
+    def make(data):
+        return DataLoader(
+            Wrapped(data), BATCH_SIZE, collate_fn=data.collate, num_workers=1, persistent_workers=True
+        )
+
+    def run():
+        job = AccelerateOnEachRank(corpus, make, tmp_path)
+        job.start()
+        job.fit(2)
+        (tmp_path / os.environ["RANK"]).write_text(json.dumps(job.trained))
+
+    assert on_two_ranks(run) == [0, 0]
+    trained = [sound for rank in "01" for sound in json.loads((tmp_path / rank).read_text())]
+    assert len(set(trained)) == len(trained) == 2 * SESSIONS
+
+
+@pytest.mark.parametrize("dispatch_batches", [None, False])
+def test_accelerates_stateful_loader_resumes_exactly_with_workers(corpus, dispatch_batches):
+    options = accelerate.DataLoaderConfiguration(
+        use_stateful_dataloader=True, dispatch_batches=dispatch_batches
+    )
+    whole, resumed = (
+        accelerate.Accelerator(cpu=True, dataloader_config=options).prepare(
+            LOADERS["persistent workers"](ots.SessionDataset(corpus, CONFIG, sessions_per_epoch=8))
+        )
+        for _ in range(2)
+    )
+    first = [sounds(batch.audio) for batch in whole]
+    next(batches := iter(whole))
+    resumed.load_state_dict(copy.deepcopy(whole.state_dict()))
+    rest = [sounds(batch.audio) for batch in itertools.chain(batches, whole)]
+    assert [sounds(batch.audio) for _ in range(2) for batch in resumed] == rest
+    assert len(set(itertools.chain(*first, *rest))) == 22
