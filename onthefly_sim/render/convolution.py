@@ -16,6 +16,8 @@ from onthefly_sim.render.spans import DST, HEAD, LEN, SRC, TAIL, Operation
 
 # Shorter FFTs are mostly padding, and longer ones mostly silence.
 LEAST_SIZE_PER_TAP = 2.4
+LONGEST_SHARED = 2**18
+"""Samples of the longest session whose convolution the CPU shares with others."""
 
 
 class Track(NamedTuple):
@@ -46,21 +48,31 @@ class Tile:
 
 @dataclass(frozen=True)
 class Convolution:
-    """`rirs` is float32 [tracks, channels, taps], and `size` the samples of one FFT."""
+    """`rirs` is float32 [tracks, channels, taps], and `size` the samples of one FFT.
+
+    `is_shared` says that its sessions are short enough for the CPU to mix several at once.
+    """
 
     rirs: torch.Tensor
     size: int
     tiles: list[Tile]
     backend: Backend
+    is_shared: bool
 
     def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
-        filters = fourier.forward(self.rirs, self.size)
+        filters = fourier.forward(self.rirs, self.size, self.is_shared)
         for tile in self.tiles:
-            spectra = fourier.forward(tile.into_blocks.add(source).view(-1, self.size), self.size)
+            spectra = fourier.forward(
+                tile.into_blocks.add(source).view(-1, self.size), self.size, self.is_shared
+            )
             sums = self.backend.filter_and_sum(spectra, filters, tile.tracks, tile.groups)
-            onto = tile.overlap_add.add(fourier.inverse(sums, self.size).reshape(-1), onto)
+            onto = tile.overlap_add.add(fourier.inverse(sums, self.size, self.is_shared).reshape(-1), onto)
         assert onto is not None
         return onto
+
+
+def fft_size(taps: int) -> int:
+    return max(4096, 1 << int(LEAST_SIZE_PER_TAP * taps).bit_length())
 
 
 def pack_convolution(
@@ -78,13 +90,13 @@ def pack_convolution(
     """
     channels = len(tracks[0].rir)
     taps = max(track.rir.shape[1] for track in tracks)
-    size = max(4096, 1 << int(LEAST_SIZE_PER_TAP * taps).bit_length())
+    size = fft_size(taps)
     rirs = np.zeros((backend.round_up(len(tracks)), channels, taps), np.float32)
     for number, track in enumerate(tracks):
         rirs[number, :, : track.rir.shape[1]] = track.rir
-    places = np.array([track[1:] for track in tracks])
+    places = np.array([(*track[1:], size + 1 - track.rir.shape[1]) for track in tracks])
     parts, span, block, block_track, groups, outputs = _blocks(
-        table, track_of, places, size - taps + 1, size, channels, samples
+        table, track_of, places, size, channels, samples
     )
     gain, count = gain[span], len(groups) - 1
 
@@ -95,7 +107,10 @@ def pack_convolution(
         stop = min(first + step, count)
         low, high = block.searchsorted(groups[[first, stop]])
         inputs, tile_outputs = parts[low:high], outputs[first * channels : stop * channels]
-        tile_tracks, tile_groups = block_track[groups[first] : groups[stop]], groups[first:stop] - groups[first]
+        tile_tracks, tile_groups = (
+            block_track[groups[first] : groups[stop]],
+            groups[first:stop] - groups[first],
+        )
         inputs[:, DST] -= groups[first] * size
         tile_outputs[:, SRC] -= first * channels * size
         if not backend.is_local:
@@ -106,17 +121,19 @@ def pack_convolution(
             tile_outputs[:, SRC] += channels * size
         into_blocks = backend.add_spans(inputs, gain[low:high], len(tile_tracks) * size)
         overlap_add = backend.add_spans(tile_outputs, 1 / size, out_size)
-        tiles.append(Tile(into_blocks, torch.from_numpy(tile_tracks), torch.from_numpy(tile_groups), overlap_add))
-    return Convolution(torch.from_numpy(rirs), size, tiles, backend)
+        tiles.append(
+            Tile(into_blocks, torch.from_numpy(tile_tracks), torch.from_numpy(tile_groups), overlap_add)
+        )
+    return Convolution(torch.from_numpy(rirs), size, tiles, backend, samples <= LONGEST_SHARED)
 
 
 @kernel
 def _blocks(
-    table: np.ndarray, track_of: np.ndarray, places: np.ndarray, hop: int, size: int, channels: int, samples: int
+    table: np.ndarray, track_of: np.ndarray, places: np.ndarray, size: int, channels: int, samples: int
 ) -> tuple[np.ndarray, ...]:
-    """Cut the spans at multiples of `hop`, into input blocks of `size` that lie end to end.
+    """Cut the spans at multiples of their hop, into input blocks of `size` that lie end to end.
 
-    `places` is [tracks, 3] of delay, start and length. Blocks of one output row and time form a group.
+    `places` is [tracks, 4] of delay, start, length and hop. Blocks of one row and time form a group.
 
     Returns:
         The parts as spans, with the span and the block of each; each block's track; the first block of
@@ -124,10 +141,12 @@ def _blocks(
     """
     count = 0
     for row in range(len(table)):
+        hop = places[track_of[row], 3]
         count += (table[row, DST] + table[row, LEN] - 1) // hop + 1 - table[row, DST] // hop
     keys, spans, times = np.empty((3, count), np.int64)
     count = 0
     for row in range(len(table)):
+        hop = places[track_of[row], 3]
         for time in range(table[row, DST] // hop, (table[row, DST] + table[row, LEN] - 1) // hop + 1):
             keys[count] = (places[track_of[row], 1] + time * hop) * len(places) + track_of[row]
             spans[count], times[count] = row, time * hop
@@ -153,7 +172,7 @@ def _blocks(
         part, offset = parts[at], table[row, DST] - time
         for column in range(7):
             part[column] = table[row, column]
-        part[HEAD], part[TAIL] = max(-offset, 0), max(offset + part[LEN] - hop, 0)
+        part[HEAD], part[TAIL] = max(-offset, 0), max(offset + part[LEN] - places[track_of[row], 3], 0)
         part[SRC] += part[HEAD]
         part[LEN] -= part[HEAD] + part[TAIL]
         part[DST] = block * size + max(offset, 0)

@@ -10,18 +10,18 @@ import torch
 FEW_TRANSFORMS = 10
 
 
-def forward(signals: torch.Tensor, size: int) -> torch.Tensor:
-    if _is_small(signals):
+def forward(signals: torch.Tensor, size: int, is_shared: bool) -> torch.Tensor:
+    """`is_shared` rows come from several sessions, so their rounding must not depend on their number."""
+    if _suits_scipy(signals, is_shared):
         return torch.from_numpy(scipy.fft.rfft(signals.numpy(), size))
     return torch.fft.rfft(signals, size)
 
 
-def inverse(spectra: torch.Tensor, size: int, rows_are_sessions: bool = False) -> torch.Tensor:
-    """With `rows_are_sessions`, a row's rounding on the CPU does not depend on how many rows there are."""
-    if _is_small(spectra) or (spectra.is_cpu and rows_are_sessions):
+def inverse(spectra: torch.Tensor, size: int, is_shared: bool) -> torch.Tensor:
+    if _suits_scipy(spectra, is_shared):
         return torch.from_numpy(scipy.fft.irfft(spectra.numpy(), size, norm="forward"))
     return torch.fft.irfft(spectra, size, norm="forward")
 
 
-def _is_small(rows: torch.Tensor) -> bool:
-    return rows.is_cpu and rows.numel() <= FEW_TRANSFORMS * rows.shape[-1]
+def _suits_scipy(rows: torch.Tensor, is_shared: bool) -> bool:
+    return rows.is_cpu and (is_shared or rows.numel() <= FEW_TRANSFORMS * rows.shape[-1])

@@ -41,12 +41,14 @@ class PackedNoiseFloor:
         spectra = torch.view_as_real(phases).mul_(amplitude[:, :, None, None])
         # A real signal has no phase at 0 Hz. The CPU ignores one, while cuFFT's result is undefined.
         spectra[:, 0, 0, 1].zero_()
-        loops = fourier.inverse(torch.view_as_complex(spectra).flatten(1), LOOP, rows_are_sessions=True)
+        loops = fourier.inverse(torch.view_as_complex(spectra).flatten(1), LOOP, is_shared=True)
         # Twice round and a bit, so that a piece may start anywhere.
         return self.pieces.add(torch.cat([loops, loops, loops[:, : 2 * ROW]], dim=1).view(-1), onto)
 
 
-def pack_noise_floor(sessions: Sequence[SessionPlan], channels: int, samples: int, backend: Backend) -> PackedNoiseFloor | None:
+def pack_noise_floor(
+    sessions: Sequence[SessionPlan], channels: int, samples: int, backend: Backend
+) -> PackedNoiseFloor | None:
     power, phase = np.zeros((len(sessions), CELLS), np.float32), np.zeros(len(sessions), np.int64)
     tables, signs = [], []
     for number, session in enumerate(sessions):
@@ -81,7 +83,9 @@ def pack_noise_floor(sessions: Sequence[SessionPlan], channels: int, samples: in
 @lru_cache
 def _phases(device: torch.device) -> torch.Tensor:
     turns = np.random.PCG64(0).random_raw(PHASE_CHOICES + BINS) / 2.0**64
-    return torch.from_numpy(np.exp(2j * np.pi * turns).astype(np.complex64)).to(device, non_blocking=device.type == "cuda")
+    return torch.from_numpy(np.exp(2j * np.pi * turns).astype(np.complex64)).to(
+        device, non_blocking=device.type == "cuda"
+    )
 
 
 @lru_cache(maxsize=64)

@@ -12,6 +12,7 @@ import torch
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.plan.speech import CLIP_DOWN, up_factor
 from onthefly_sim.render.backends.cpu import CPU
+from onthefly_sim.render.convolution import LONGEST_SHARED
 from onthefly_sim.render.memory import empty
 from onthefly_sim.render.mixer import mix
 from onthefly_sim.render.outputs import Outputs
@@ -66,8 +67,10 @@ def _groups(sessions: Sequence[SessionPlan]) -> Iterator[slice]:
 
 
 def _shareable_length(session: SessionPlan) -> int:
-    """0 for a session with FFTs or matrix products, whose rounding would depend on its neighbours'."""
-    if session.room or session.channel or session.effects or session.sounds or session.enrollment:
+    """0 for a session whose rounding would depend on its neighbours', as that of matrix products does."""
+    if (session.room or session.channel) and session.length > LONGEST_SHARED:
+        return 0
+    if session.effects.speaker or session.effects.mix or session.sounds or session.enrollment:
         return 0
     is_resampled = set(session.speech.clips[:, CLIP_DOWN].tolist()) - {up_factor(session.sample_rate)}
     return 0 if is_resampled else session.length

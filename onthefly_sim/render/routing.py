@@ -8,7 +8,7 @@ import numpy as np
 import scipy.fft
 
 from onthefly_sim.render.backends.backend import Backend
-from onthefly_sim.render.convolution import Track, pack_convolution
+from onthefly_sim.render.convolution import Track, fft_size, pack_convolution
 from onthefly_sim.render.spans import DST, Operation
 
 Indices = np.ndarray | int
@@ -50,8 +50,7 @@ class Router:
         self._samples, self._row_size, self._backend = samples, channels * samples, backend
         self._size = rows * self._row_size
         self._dry: list[tuple[np.ndarray, np.ndarray]] = []
-        self._filtered: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
-        self._tracks: list[Track] = []
+        self._filtered: dict[int, tuple[list[Track], list[tuple[np.ndarray, ...]]]] = {}
 
     def at_own_rate(self, rirs: Rirs) -> Rirs:
         """`rirs` at the rate of the spans."""
@@ -68,18 +67,22 @@ class Router:
             return
         taps, chosen, delay = rirs
         pairs, track_of = _numbered(row * len(taps) + chosen)
-        self._filtered.append((table, gain, track_of + np.full(len(table), len(self._tracks))))
+        # A device takes all in one FFT size. On the CPU a session keeps its own, and with it its rounding.
+        tracks, sent = self._filtered.setdefault(
+            fft_size(taps.shape[2]) if self._backend.is_local else 0, ([], [])
+        )
+        sent.append((table, gain, track_of + np.full(len(table), len(tracks))))
         for pair in pairs.tolist():
             number, rir = divmod(pair, len(taps))
-            self._tracks.append(Track(taps[rir], delay, number * self._row_size, length))
+            tracks.append(Track(taps[rir], delay, number * self._row_size, length))
 
     def operations(self) -> list[Operation]:
         """At least one."""
         operations: list[Operation] = []
-        if self._filtered:
-            table, gain, track_of = map(np.concatenate, zip(*self._filtered, strict=True))
+        for tracks, sent in self._filtered.values():
+            table, gain, track_of = map(np.concatenate, zip(*sent, strict=True))
             operations.append(
-                pack_convolution(table, gain, track_of, self._tracks, self._samples, self._size, self._backend)
+                pack_convolution(table, gain, track_of, tracks, self._samples, self._size, self._backend)
             )
         if self._dry or not operations:
             nothing = np.empty((0, 7), np.int64), np.empty(0)

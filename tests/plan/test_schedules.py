@@ -4,6 +4,7 @@ import soundfile
 import torch
 
 import onthefly_sim as ots
+from tests.support import decibels
 
 SHORT = ots.Config(duration=6, speakers=2)
 
@@ -50,7 +51,7 @@ def test_a_curriculum_by_step_counts_across_epochs(corpus):
 
 def test_real_crops_get_targets_that_fit_their_audio(recordings):
     dataset = ots.SessionDataset(
-        None, SHORT.replace(targets={"frame_shift": 0.01, "soft": True}), real=recordings
+        None, SHORT.replace(targets={"frame_shift": 0.01, "soft": True}, levels=None), real=recordings
     )
     batch = next(iter(ots.SessionLoader(dataset, 12, num_workers=1, device="cpu")))
     assert batch.is_real.all()
@@ -59,6 +60,28 @@ def test_real_crops_get_targets_that_fit_their_audio(recordings):
     )
     expected = (batch.targets * loudness[batch.speakers][:, None]).sum(2)
     assert torch.allclose(batch.audio.view(12, 600, 160).mean(2)[:, 1:-1], expected[:, 1:-1], atol=2e-3)
+
+
+def test_real_crops_get_the_levels_and_effects_of_the_config(tmp_path):
+    labelled = tmp_path / "talk.rttm"
+    labelled.write_text("".join(f"SPEAKER talk 1 {at} 1 <NA> <NA> ann <NA> <NA>\n" for at in range(0, 60, 2)))
+    time = np.arange(60 * 16000) / 16000
+    soundfile.write(tmp_path / "talk.wav", 0.3 * np.sin(2 * np.pi * 100 * time) * (time % 2 < 1), 16000)
+    recordings = ots.Recordings.from_rttm(tmp_path, labelled)
+
+    def audio(**changes):
+        dataset = ots.SessionDataset(None, SHORT.replace(**changes), real=recordings)
+        batch = dataset.collate([dataset.session(index) for index in range(60)], "cpu")
+        return batch.audio, batch.vad.repeat_interleave(batch.audio.shape[1] // batch.vad.shape[1], 1) > 0
+
+    for level in (-40, -25):
+        heard, is_speech = audio(levels={"session_db": level, "speaker_db": 0, "turn_db": 0})
+        assert decibels(heard[is_speech]) == pytest.approx(level, abs=1)
+    plain, _ = audio()
+    for place in ("speaker", "speech", "mix"):
+        clipped, _ = audio(effects={place: [{"effect": "clipping", "depth_db": 20}]})
+        torch.testing.assert_close(clipped.amax(1), plain.amax(1) / 10)
+    assert decibels(audio(channel={"prob": 1})[0]) < decibels(plain) - 25
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"], ids=["cpu code", "gpu code"])

@@ -139,6 +139,8 @@ def test_the_gpu_code_agrees_with_the_cpu_code_whatever_the_global_settings(corp
         EVERYTHING | {"sample_rate": 48000},
         {"duration": 3.3, "noise": {"prob": 0.5}, "levels": {"session_db": [-20, 0]}},
         {"duration": 3.3, "speed": [0.9, 1, 1.03]},
+        {"duration": 3.3, "reverb": ARRAY, "noise": {"prob": 0.7, "in_room": 0.5}, "channel": {}},
+        {"duration": 3.3, "reverb": {"prob": 0.7, "rooms": 4, "rt60": [0.1, 0.9]}, "stems": True},
         {"duration": 3.3, "speed": [0.9, 1], "sample_rate": 44100},
     ],
 )
