@@ -6,7 +6,15 @@ from pathlib import Path
 
 from onthefly_sim.acoustics.noise_bank import NoiseBank, NoiseDraw
 from onthefly_sim.acoustics.noise_set import NoiseClip, NoiseSet, write_clips
-from onthefly_sim.acoustics.noise_settings import CORPUS, GENERATED, GENERATORS, Events, Layer, Noise, source_weights
+from onthefly_sim.acoustics.noise_settings import (
+    CORPUS,
+    GENERATED,
+    GENERATORS,
+    Events,
+    Layer,
+    Noise,
+    source_weights,
+)
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.threads import map_on_threads
 from onthefly_sim.io.audio_sources import AudioSource
@@ -19,20 +27,26 @@ _VERSION = 2
 """Raise it when the same source gives another buffer, so that old buffers are not reused."""
 
 
-def open_noise(noise: Noise, sample_rate: int, distant_talk: Callable[[], NoiseSet] | None = None) -> NoiseBank:
+def open_noise(
+    noise: Noise, sample_rate: int, distant_talk: Callable[[], NoiseSet] | None = None
+) -> NoiseBank:
     """The bank for sessions at `sample_rate`. `distant_talk` opens what the source "corpus" stands for."""
     background = source_weights(noise.source)
     events = source_weights(noise.events.source or noise.source) if noise.events else {}
     layers = [source_weights(layer.source or noise.source) for layer in (noise.layers or {}).values()]
     if CORPUS in background | events or (not distant_talk and any(CORPUS in layer for layer in layers)):
-        raise ConfigError(f"noise: the source {CORPUS!r} works in a dataset's `noise.layers` only; move it there")
+        raise ConfigError(
+            f"noise: the source {CORPUS!r} works in a dataset's `noise.layers` only; move it there"
+        )
     sources = list(dict.fromkeys(source for weights in (background, events, *layers) for source in weights))
 
     def weights(of: dict[str, float]) -> tuple[float, ...]:
         return tuple(of.get(source, 0.0) for source in sources)
 
     noise_sets = tuple(
-        distant_talk() if distant_talk and source == CORPUS else open_noise_set(source, sample_rate, "noise.source")
+        distant_talk()
+        if distant_talk and source == CORPUS
+        else open_noise_set(source, sample_rate, "noise.source")
         for source in sources
     )
     return NoiseBank(noise, noise_sets, weights(background), weights(events), tuple(map(weights, layers)))

@@ -82,7 +82,9 @@ class NoiseBank:
             return None
         parts = [self._chain(pick(self.background_weights, source), place, length, channels)]
         if events := self.noise.events:
-            parts.append(self._scatter(events, events.per_minute, self.event_weights, event_rng, length, channels))
+            parts.append(
+                self._scatter(events, events.per_minute, self.event_weights, event_rng, length, channels)
+            )
         clips, channel = self._clips(parts, BACKGROUND_RMS, channels)
         return NoiseDraw(_between(self.noise.snr_db, snr), clips, channel, where < self.noise.in_room)
 

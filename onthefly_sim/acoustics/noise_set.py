@@ -112,7 +112,9 @@ class NoiseSet:
         talkers = self._arrays.index.get("speaker")
         return None if talkers is None else np.flatnonzero((talkers != speakers[:, None]).all(axis=0))
 
-    def chain(self, draws: list[float], length: int, fade: int, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def chain(
+        self, draws: list[float], length: int, fade: int, among: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Spans that fill `length` samples when neighbours overlap by `fade`, from three uniform `draws`.
 
         Returns their first samples in the buffer, their lengths, and gains that give each an RMS of 1.
@@ -136,7 +138,9 @@ class NoiseSet:
         lengths[used - 1] -= ends[used - 1] - length
         return sources[:used], lengths[:used], 1 / self._arrays.index["rms"][clips[:used]]
 
-    def excerpts(self, draws: np.ndarray, lengths: np.ndarray, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def excerpts(
+        self, draws: np.ndarray, lengths: np.ndarray, among: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `chain`, for separate spans of at most `lengths`, from uniform `draws` [2, spans]."""
         clips = (draws[0] * len(self._starts if among is None else among)).astype(np.int64)
         clips = clips if among is None else among[clips]

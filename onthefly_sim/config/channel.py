@@ -11,7 +11,6 @@ from onthefly_sim.base.settings import Range, Settings
 from onthefly_sim.effects.band_limit import NARROWEST_HZ, BandLimit
 
 
-
 @dataclass(frozen=True)
 class Channel(Settings):
     """The default is a telephone line, on half of the sessions."""
@@ -37,4 +36,8 @@ class Channel(Settings):
 def _band_pass(low: float, high: float, sample_rate: int) -> np.ndarray:
     import torch
 
-    return BandLimit().taps(torch.tensor([[low, high]], dtype=torch.float32, device="cpu"), sample_rate)[0].numpy()
+    return (
+        BandLimit()
+        .taps(torch.tensor([[low, high]], dtype=torch.float32, device="cpu"), sample_rate)[0]
+        .numpy()
+    )

@@ -53,4 +53,6 @@ def constant(make: Callable[..., np.ndarray], device: Any, *arguments: Any) -> T
     """`make(*arguments)` as a float32 tensor that stays on `device`."""
     import torch
 
-    return torch.from_numpy(make(*arguments).astype(np.float32)).to(device, non_blocking=device.type == "cuda")
+    return torch.from_numpy(make(*arguments).astype(np.float32)).to(
+        device, non_blocking=device.type == "cuda"
+    )

@@ -29,7 +29,9 @@ class Gain(Effect):
         import torch
 
         hop, samples = sample_rate // STEPS_PER_SECOND, audio.shape[2]
-        seconds = torch.arange(samples // hop + 2, dtype=audio.dtype, device=audio.device) * (hop / sample_rate)
+        seconds = torch.arange(samples // hop + 2, dtype=audio.dtype, device=audio.device) * (
+            hop / sample_rate
+        )
         gain = (self.gain_db(audio, drawn, seconds, hop) * (math.log(10) / 20)).exp_()[..., None]
         lines = torch.addcmul(gain[:, :-1], gain.diff(dim=1), constant(_ramp, audio.device, hop))
         return lines.view(len(audio), 1, -1)[..., :samples]

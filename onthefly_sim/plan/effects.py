@@ -56,7 +56,9 @@ def draw_effects(config: Config, key: Key, speakers: int) -> tuple[Channel | Non
     on_speakers = list(_draw(effects.speaker, "speaker", key, speakers))
     for effect, order, _, numbers, seeds in _draw(effects.speech, "speech", key, min(speakers, 1)):
         everybody, order = list(range(speakers)), len(effects.speaker) + order
-        on_speakers.append(DrawnEffect(effect, order, everybody, numbers.repeat(speakers, 0), seeds * speakers))
+        on_speakers.append(
+            DrawnEffect(effect, order, everybody, numbers.repeat(speakers, 0), seeds * speakers)
+        )
     codec = (_MULAW,) if channel and channel.codec else ()
     return channel, DrawnEffects(tuple(on_speakers), tuple(_draw(effects.mix, "mix", key, 1)), codec)
 

@@ -40,7 +40,9 @@ def plan_real_crop(
         length=crop.length,
         sample_rate=rate,
         speakers=tuple(real.speakers[speaker] for speaker in speakers),
-        speech=Speech(np.array(speakers, np.int64) + first_speaker, timeline, np.empty(0, SPOKEN_WORD), table),
+        speech=Speech(
+            np.array(speakers, np.int64) + first_speaker, timeline, np.empty(0, SPOKEN_WORD), table
+        ),
         clips=clips,
         level=level,
         channel=channel,

@@ -14,7 +14,15 @@ from onthefly_sim.base.randomness import Key
 from onthefly_sim.config.sounds import Sound
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.io.audio_buffer import BUFFER, FADE_IN, FADE_OUT, LENGTH, SOURCE, START, AudioBuffer, Clips
-from onthefly_sim.plan.speech import CLIP_COLUMNS, CLIP_DOWN, CLIP_TURN, CLIP_UTTERANCE, CUT_SHORT, Speech, up_factor
+from onthefly_sim.plan.speech import (
+    CLIP_COLUMNS,
+    CLIP_DOWN,
+    CLIP_TURN,
+    CLIP_UTTERANCE,
+    CUT_SHORT,
+    Speech,
+    up_factor,
+)
 from onthefly_sim.store.layout import SPEAKER
 from onthefly_sim.timeline import Timeline
 
@@ -116,7 +124,13 @@ class SoundBank:
         return own
 
     def _beside_words(
-        self, name: str, rng: np.random.Generator, count: int, clips: np.ndarray, origin: np.ndarray, length: int
+        self,
+        name: str,
+        rng: np.random.Generator,
+        count: int,
+        clips: np.ndarray,
+        origin: np.ndarray,
+        length: int,
     ) -> _Drawn:
         firsts = np.flatnonzero(np.diff(clips[:, CLIP_TURN], prepend=-1))
         firsts = firsts[rng.random(len(firsts)) < self._sounds[name].before_turns]
@@ -127,12 +141,18 @@ class SoundBank:
         beside = order[np.maximum(latest, origin[order].searchsorted(origins))]
         own = self._pick(name, rng, clips, np.concatenate([firsts, beside]))
         gaps = rng.uniform(*GAP_SECONDS, len(firsts)) * self._rate
-        own.table[:, START] = np.concatenate([clips[firsts, START] - own.table[: len(firsts), LENGTH] - gaps, starts])
+        own.table[:, START] = np.concatenate(
+            [clips[firsts, START] - own.table[: len(firsts), LENGTH] - gaps, starts]
+        )
         return own
 
     def _pick(self, name: str, rng: np.random.Generator, clips: np.ndarray, beside: np.ndarray) -> _Drawn:
         """A whole sound for each of the clips `beside`, of length 0 where that speaker has none."""
-        table, gain, up = np.zeros((len(beside), CLIP_COLUMNS), np.int64), np.zeros(len(beside)), up_factor(self._rate)
+        table, gain, up = (
+            np.zeros((len(beside), CLIP_COLUMNS), np.int64),
+            np.zeros(len(beside)),
+            up_factor(self._rate),
+        )
         table[:, CLIP_TURN], draws = clips[beside, CLIP_TURN], rng.random(len(beside))
         if noise_set := self._sets.get(name):
             table[:, BUFFER] = len(self._stores) + list(self._sets).index(name)
@@ -143,7 +163,10 @@ class SoundBank:
             table[:, [BUFFER, CLIP_DOWN]] = clips[beside][:, [BUFFER, CLIP_DOWN]]
             for number, of_kind in self._marked[name].items():
                 store, rows = self._stores[number], np.flatnonzero(table[:, BUFFER] == number)
-                sounds, speakers = store.vocal_sounds, store.utterances[clips[beside[rows], CLIP_UTTERANCE], SPEAKER]
+                sounds, speakers = (
+                    store.vocal_sounds,
+                    store.utterances[clips[beside[rows], CLIP_UTTERANCE], SPEAKER],
+                )
                 first, stop = (of_kind.searchsorted(sounds.speaker_first[speakers + more]) for more in (0, 1))
                 chosen = of_kind[(first + draws[rows] * (stop - first)).astype(np.int64)[stop > first]]
                 rows = rows[stop > first]
@@ -160,7 +183,9 @@ def _marked(name: str, corpus: Corpus) -> dict[int, np.ndarray]:
     by_number = {number: store.vocal_sounds for number, store in stores or [(0, corpus.stores[0])]}
     kinds = sorted({kind for sounds in by_number.values() for kind in sounds.kinds})
     if name not in kinds:
-        raise ConfigError(f"sounds: the corpus has no {name!r}; use one of {', '.join(kinds)}, or give a `source`")
+        raise ConfigError(
+            f"sounds: the corpus has no {name!r}; use one of {', '.join(kinds)}, or give a `source`"
+        )
     return {
         number: np.flatnonzero(sounds.kind == sounds.kinds.index(name))
         for number, sounds in by_number.items()
@@ -172,7 +197,12 @@ def _where_free(own: _Drawn, origin: np.ndarray, taken: Timeline, length: int) -
     """Those of `own` inside the session that meet neither `taken` nor each other, and `taken` with them."""
     starts, ends = own.table[:, START], own.table[:, START] + own.table[:, LENGTH]
     before = taken.start.searchsorted(origin + ends) - 1
-    is_free = (starts >= 0) & (starts < ends) & (ends <= length) & ((before < 0) | (taken.end[before] <= origin + starts))
+    is_free = (
+        (starts >= 0)
+        & (starts < ends)
+        & (ends <= length)
+        & ((before < 0) | (taken.end[before] <= origin + starts))
+    )
     rows = np.flatnonzero(is_free)
     rows = rows[np.argsort((origin + starts)[rows], kind="stable")]
     starts, ends = (origin + starts)[rows], (origin + ends)[rows]
@@ -195,5 +225,7 @@ def _with_clips(speech: Speech, stays: np.ndarray, origin: np.ndarray) -> Speech
     origin_of_turn[clips[:, CLIP_TURN]] = origin
     order = np.argsort(origin + clips[:, START])
     middles = origin_of_turn[words["turn"]] + (words["start"] + words["end"]) // 2
-    words["id"][~stays[order[(origin + clips[:, START])[order].searchsorted(middles, "right") - 1]]] = CUT_SHORT
+    words["id"][~stays[order[(origin + clips[:, START])[order].searchsorted(middles, "right") - 1]]] = (
+        CUT_SHORT
+    )
     return replace(speech, clips=clips[stays], words=words)

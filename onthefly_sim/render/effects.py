@@ -45,7 +45,9 @@ class PackedEffect:
         self._put(audio, _run(self.effect, self._take(audio), self.drawn, self.seeds, sample_rate))
         for signals in parts if self.is_linear else ():
             taken, drawn = self._take(signals), self.drawn.repeat_interleave(signals.shape[1], 0)
-            self._put(signals, _run(self.effect, taken.flatten(0, 1), drawn, [], sample_rate).reshape(taken.shape))
+            self._put(
+                signals, _run(self.effect, taken.flatten(0, 1), drawn, [], sample_rate).reshape(taken.shape)
+            )
 
     def _take(self, signals: torch.Tensor) -> torch.Tensor:
         return signals if self.rows is None else signals.index_select(0, self.rows)
@@ -86,7 +88,9 @@ def try_effect(effect: Effect, sample_rate: int, channels: int) -> bool:
     """Run `effect` on a second of noise, so that a faulty one fails early. True if it is linear."""
     rng = np.random.default_rng(0)
     drawn = torch.from_numpy(draw_numbers(effect, rng, 1 if effect.on_host else 4))
-    first, second = torch.from_numpy(rng.uniform(-0.5, 0.5, (2, len(drawn), channels, sample_rate)).astype("f4"))
+    first, second = torch.from_numpy(
+        rng.uniform(-0.5, 0.5, (2, len(drawn), channels, sample_rate)).astype("f4")
+    )
     with torch.autocast("cpu", enabled=False), torch.no_grad():
         together = _run(effect, first + second, drawn, [0] if effect.on_host else [], sample_rate)
         if effect.on_host:

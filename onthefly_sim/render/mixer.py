@@ -45,9 +45,13 @@ def _sum_stems(
     signals: dict[str, torch.Tensor],
     onto: Mapping[str, torch.Tensor],
 ) -> None:
-    """Add `audio` and `noise` to `signals`, which has the stems, and as `noise` any sounds that are no speech."""
+    """Complete `signals`, which has the stems, and as `noise` any sounds that are no speech."""
     first, *others = signals["stems"].view(packed.shape[0], packed.outputs.width, -1).unbind(1)
-    rows = onto["audio"].view_as(first).copy_(first) if onto else first.clone(memory_format=torch.contiguous_format)
+    rows = (
+        onto["audio"].view_as(first).copy_(first)
+        if onto
+        else first.clone(memory_format=torch.contiguous_format)
+    )
     for stem in others:
         rows += stem
     signals["audio"] = audio = heard = rows.view(-1)

@@ -66,7 +66,11 @@ def pack(
         noise = pack_noise(sessions, sources["noise"], channels, samples, backend)
     effects, codec = (
         pack_effects(
-            ((drawn, [row]) for row, session in enumerate(sessions) for drawn in getattr(session.effects, name)),
+            (
+                (drawn, [row])
+                for row, session in enumerate(sessions)
+                for drawn in getattr(session.effects, name)
+            ),
             count,
             rate,
             channels,

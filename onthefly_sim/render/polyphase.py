@@ -66,7 +66,9 @@ def polyphase(down: int, up: int) -> Polyphase:
     weights = np.pad(weights / weights.sum(axis=0), ((0, 0), (0, BLOCK_OUTPUTS))).astype(np.float32)
     columns = range(0, outputs, BLOCK_OUTPUTS)
     firsts = [min(column * down // up + 1, len(weights) - taps) for column in columns]
-    blocks = [weights[row:, column:][:taps, :BLOCK_OUTPUTS] for row, column in zip(firsts, columns, strict=True)]
+    blocks = [
+        weights[row:, column:][:taps, :BLOCK_OUTPUTS] for row, column in zip(firsts, columns, strict=True)
+    ]
     return Polyphase(inputs, outputs, half, torch.from_numpy(np.array(blocks)), firsts)
 
 

@@ -53,7 +53,9 @@ def pack_resampling(
     for down, up in sorted(set(zip(downs.tolist(), ups.tolist(), strict=True))):
         rows = np.flatnonzero((downs == down) & (ups == up))
         resampler = None if down == up else polyphase(down, up)
-        inputs, outputs, half = (resampler.inputs, resampler.outputs, resampler.margin) if resampler else (1, 1, 0)
+        inputs, outputs, half = (
+            (resampler.inputs, resampler.outputs, resampler.margin) if resampler else (1, 1, 0)
+        )
         counts = -(-read[rows] // inputs)
         ends = counts.cumsum()
         frames = backend.round_up(int(ends[-1]))

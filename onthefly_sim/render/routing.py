@@ -24,7 +24,7 @@ class Rirs(NamedTuple):
 
 
 def with_filters(rirs: Rirs | None, filters: np.ndarray | None, chosen: Indices = 0) -> Rirs | None:
-    """`rirs` followed by each span's `chosen` of `filters` [filters, taps], which centre on their middle tap."""
+    """`rirs`, then each span's `chosen` of `filters` [filters, taps], which centre on their middle tap."""
     if filters is None:
         return rirs
     if rirs is None:

@@ -1,4 +1,4 @@
-"""Where the mixer finds source audio: in a copy that travels with the batch, in its file, or on the device."""
+"""Where the mixer finds source audio: in a copy sent with the batch, in its file, or on the device."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Effects on speakers. Filters at the end of the list join the RIR; the others need each speaker's own row."""
+"""Effects on speakers. Filters at the end of the list join the RIR; others need a row for each speaker."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def split_filters(effects: Sequence[DrawnEffect]) -> tuple[Sequence[DrawnEffect]
 
 
 def combined_filters(session: SessionPlan, filters: Sequence[DrawnEffect], rate: int) -> np.ndarray | None:
-    """float32 [speakers, taps]: `filters` and the channel's band limit. One row serves all without `filters`."""
+    """float32 [speakers, taps]: `filters` and the channel's band limit; one row without `filters`."""
     band = session.channel.taps(rate) if session.channel else None
     if not filters:
         return None if band is None else band[None]

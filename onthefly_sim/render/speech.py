@@ -19,7 +19,12 @@ from onthefly_sim.render.resampling import Resampling, pack_resampling, samples_
 from onthefly_sim.render.routing import Rirs, Router, with_filters
 from onthefly_sim.render.sources import Source, clip_spans
 from onthefly_sim.render.spans import LEN, SRC, Operation, add_all
-from onthefly_sim.render.speaker_effects import PackedSpeakerEffects, SpeakerRows, combined_filters, split_filters
+from onthefly_sim.render.speaker_effects import (
+    PackedSpeakerEffects,
+    SpeakerRows,
+    combined_filters,
+    split_filters,
+)
 from onthefly_sim.render.upsampling import UpsamplingRouter, at_lower_rate
 
 CLIPS, SPEAKER_ROWS = range(2)
@@ -61,7 +66,11 @@ class SpeakerClips(NamedTuple):
         table = np.concatenate([clips.table, sounds.clips.table])
         table[len(extras) :, BUFFER] += len(clips.buffers)
         return cls(
-            Clips([*clips.buffers, *sounds.clips.buffers], table, np.concatenate([clips.gain, sounds.clips.gain])),
+            Clips(
+                [*clips.buffers, *sounds.clips.buffers],
+                table,
+                np.concatenate([clips.gain, sounds.clips.gain]),
+            ),
             np.concatenate([extras[:, CLIP_DOWN], sounds.down]),
             np.concatenate([extras[:, CLIP_TURN], sounds.turn]),
             len(extras) + sounds.speech_count,
@@ -123,7 +132,9 @@ def _spans(
         return tables, None
     table, counts = np.concatenate(tables), list(map(len, tables))
     downs = np.concatenate([own.down for own in all_clips])
-    resampling, table[:, SRC] = pack_resampling(table[:, SRC], table[:, LEN], downs, np.repeat(ups, counts), backend)
+    resampling, table[:, SRC] = pack_resampling(
+        table[:, SRC], table[:, LEN], downs, np.repeat(ups, counts), backend
+    )
     return np.split(table, np.cumsum(counts[:-1], dtype=int)), resampling
 
 
@@ -165,7 +176,9 @@ class _Routers:
                 rirs = None
                 if room and taps is not None:
                     rirs = router.at_own_rate(Rirs(taps, room.position_of_turn[spans.turn], room.lead))
-                rirs = with_filters(rirs, filters, spans.column if filters is not None and len(filters) > 1 else 0)
+                rirs = with_filters(
+                    rirs, filters, spans.column if filters is not None and len(filters) > 1 else 0
+                )
                 row = number * width + spans.column if width > 1 else number
                 router.send(spans.table, spans.gain, row, rirs, session.length)
 
@@ -183,7 +196,9 @@ class _Routers:
     def _router(self, name: str, source: int, up: int, width: int) -> Router:
         if (key := (name, source, up)) not in self._routers:
             shape = self._sessions * width, self._outputs.channels, self._samples, self._backend
-            self._routers[key] = Router(*shape) if up == self._high else UpsamplingRouter(*shape, up, self._high)
+            self._routers[key] = (
+                Router(*shape) if up == self._high else UpsamplingRouter(*shape, up, self._high)
+            )
         return self._routers[key]
 
     def operations(self) -> list[tuple[str, int, list[Operation]]]:

@@ -1,4 +1,4 @@
-"""Speech for a session with a higher rate than its stores: mixed at their rate, and upsampled once at the end.
+"""Speech for a session with a higher rate than its stores: mixed at their rate, then upsampled.
 
 Such speech has nothing above the stores' band, so the extra samples would only make its rooms dearer.
 """
@@ -70,7 +70,9 @@ class UpsamplingRouter(Router):
         first = resampler.margin + periods * self._high // common - delay
         count, frames = taps[..., 0].size, -(-(first + taps.shape[2]) // resampler.inputs)
         high = zeros(count * frames * resampler.inputs + 2 * resampler.margin)
-        high.numpy()[: -2 * resampler.margin].reshape(*taps.shape[:2], -1)[..., first : first + taps.shape[2]] = taps
+        high.numpy()[: -2 * resampler.margin].reshape(*taps.shape[:2], -1)[
+            ..., first : first + taps.shape[2]
+        ] = taps
         low = zeros(count * frames * resampler.outputs)
         resampler.apply(high, low)
         kept = -(-(first + taps.shape[2]) * self._low // self._high)

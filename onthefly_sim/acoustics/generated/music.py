@@ -20,7 +20,11 @@ def generate(number: int, sample_rate: int) -> np.ndarray:
         hertz = key * 2 ** (octave + rng.choice(_SCALE, note[-1] + 1) / 12)
         timbre = rng.lognormal(0, 0.7, 24) / np.arange(1, 25) ** rng.uniform(0.8, 2.5)
         edges = np.minimum(since / rng.uniform(0.003, 0.1), (seconds - since) / 0.02).clip(0, 1)
-        sound += harmonics(np.cumsum(hertz[note]) / sample_rate, timbre) * edges * np.exp(-since * rng.uniform(0, 6))
+        sound += (
+            harmonics(np.cumsum(hertz[note]) / sample_rate, timbre)
+            * edges
+            * np.exp(-since * rng.uniform(0, 6))
+        )
     for tilt in (-12, -2, 3)[: 3 * (number % 2)]:
         hits = np.zeros(len(time))
         hits[:: int(beat * 2.0 ** rng.integers(-1, 2) * sample_rate)] = rng.uniform(0.3, 1.5)

@@ -40,7 +40,9 @@ def convolved(audio: np.ndarray, taps: np.ndarray) -> np.ndarray:
     return fft.irfft(fft.rfft(audio, size) * fft.rfft(taps, size), size)[: len(audio)]
 
 
-def reverberated(rng: np.random.Generator, audio: np.ndarray, rate: int, rt60: float, direct_db: float) -> np.ndarray:
+def reverberated(
+    rng: np.random.Generator, audio: np.ndarray, rate: int, rt60: float, direct_db: float
+) -> np.ndarray:
     """`audio` with diffuse reverb, over which the direct sound stands by `direct_db`."""
     samples = int(rt60 * rate)
     taps = rng.standard_normal(samples) * 1000 ** -np.linspace(0, 1, samples)

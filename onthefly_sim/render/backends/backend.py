@@ -12,7 +12,8 @@ from onthefly_sim.render.spans import Operation
 
 
 class Backend(ABC):
-    """
+    """The CPU, or any device.
+
     Attributes:
         is_local: Whether mixing follows at once in this process, where it can read mapped audio in place.
         tile_samples: How many samples a convolution transforms at a time.
@@ -38,7 +39,7 @@ class Backend(ABC):
     def filter_and_sum(
         self, spectra: torch.Tensor, filters: torch.Tensor, tracks: torch.Tensor, groups: torch.Tensor
     ) -> torch.Tensor:
-        """complex64 [groups, channels, bins] from spectra [blocks, bins] and filters [tracks, channels, bins].
+        """[groups, channels, bins] from complex spectra [blocks, bins] and filters [tracks, channels, bins].
 
         `tracks` names each block's filter, and `groups` holds the first block of each sum.
         """

@@ -93,7 +93,9 @@ class Rows:
         kernels = triton_kernels(source.device)
         return self.add_in_triton(kernels, source, onto) if kernels else self.add_in_torch(source, onto)
 
-    def add_in_triton(self, kernels: ModuleType, source: torch.Tensor, onto: torch.Tensor | None) -> torch.Tensor:
+    def add_in_triton(
+        self, kernels: ModuleType, source: torch.Tensor, onto: torch.Tensor | None
+    ) -> torch.Tensor:
         out = source.new_empty(self.size, dtype=torch.float32) if onto is None else onto
         kernels.add_spans(out, source, self.runs[:, 2:], self.gain, self.reached, onto is None)
         return out

@@ -29,9 +29,7 @@ def add_spans(
     firsts = torch.searchsorted(reached, torch.arange(0, len(out), TILE, device=out.device), right=True)
     sizes = len(out), len(source), len(reached), table.stride(0)
     with torch.cuda.device_of(out):
-        _add_spans[(len(firsts),)](
-            out, source, table, gain, firsts, *sizes, overwrite, TILE, num_warps=WARPS
-        )
+        _add_spans[(len(firsts),)](out, source, table, gain, firsts, *sizes, overwrite, TILE, num_warps=WARPS)
 
 
 def filter_and_sum(
