@@ -14,6 +14,7 @@ from onthefly_sim.base.randomness import Key, pick
 from onthefly_sim.base.settings import Range
 from onthefly_sim.io.audio_buffer import BUFFER, FADE_IN, FADE_OUT, LENGTH, SOURCE, START, Clips, MappedBuffer
 from onthefly_sim.io.cache import digest
+from onthefly_sim.timeline import Timeline
 
 BACKGROUND_RMS = 0.05
 """Of every recording after its gain, before the mixer scales the noise to the SNR."""
@@ -89,7 +90,7 @@ class NoiseBank:
         return NoiseDraw(_between(self.noise.snr_db, snr), clips, channel, where < self.noise.in_room)
 
     def draw_layers(
-        self, key: Key, level: float, speakers: np.ndarray, length: int, channels: int
+        self, key: Key, level: float, speakers: np.ndarray, timeline: Timeline, length: int, channels: int
     ) -> LayerDraw | None:
         """For a session whose speech has the RMS `level`. Its `speakers` are never among the distant talk."""
         parts = []
@@ -101,7 +102,11 @@ class NoiseBank:
             among = {n: self.noise_sets[n].without(speakers) for n, weight in enumerate(weights) if weight}
             if any(clips is not None and not len(clips) for clips in among.values()):
                 continue
-            if layer.per_minute:
+            if layer.in_pauses:
+                pauses = timeline.gaps(0, length)
+                pauses = pauses[pauses.length >= layer.duration[0] * self.buffers[0].sample_rate]
+                parts.append(self._scatter(layer, pauses, weights, rng, length, channels, among))
+            elif layer.per_minute:
                 rate = _between(layer.per_minute, amount)
                 parts.append(self._scatter(layer, rate, weights, rng, length, channels, among))
             else:
@@ -137,20 +142,22 @@ class NoiseBank:
     def _scatter(
         self,
         events: Events | Layer,
-        per_minute: float,
+        when: float | Timeline,
         weights: tuple[float, ...],
         rng: np.random.Generator,
         length: int,
         channels: int,
         among: dict[int, np.ndarray | None] | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As `_chain`, for separate clips at random times, with their `level_db`."""
+        """As `_chain`, for separate clips with their `level_db`: so many a minute, or one a segment."""
         rate = self.buffers[0].sample_rate
-        count = rng.poisson(per_minute / 60 * length / rate)
+        count = len(when) if isinstance(when, Timeline) else rng.poisson(when / 60 * length / rate)
         draws = rng.random((6, count))
-        which, duration, level, when = draws[:4]
+        which, duration, level, place = draws[:4]
         noise_sets = _edges(weights).searchsorted(which, "right")
         lengths = np.minimum(_between(events.duration, duration) * rate, length).astype(np.int64)
+        if isinstance(when, Timeline):
+            lengths = np.minimum(when.length, int(events.duration[1] * rate))
         sources, gain = np.empty(count, np.int64), 10 ** (_between(events.level_db, level) / 20)
         for noise_set in set(noise_sets.tolist()):
             own = noise_sets == noise_set
@@ -161,7 +168,8 @@ class NoiseBank:
         table = np.empty((count, channels, 6), np.int64)
         table[..., BUFFER] = noise_sets[:, None]
         table[..., SOURCE] = sources[:, None]
-        table[..., START] = (when * (length - lengths + 1))[:, None]
+        starts = when.start if isinstance(when, Timeline) else place * (length - lengths + 1)
+        table[..., START] = starts[:, None]
         table[..., LENGTH] = lengths[:, None]
         table[..., FADE_IN] = np.minimum(_EVENT_FADE_SECONDS[0] * rate, lengths // 4)[:, None]
         table[..., FADE_OUT] = np.minimum(_EVENT_FADE_SECONDS[1] * rate, lengths // 4)[:, None]

@@ -85,6 +85,7 @@ class Layer(Settings):
         level_db: Against the session's speech level; drawn for each clip of a layer with `per_minute`.
         per_minute: The mean rate of separate clips, drawn for each session. None: it plays throughout.
         duration: Seconds of each separate clip. A shorter recording plays whole.
+        in_pauses: A clip fills each pause of at least the shortest `duration`, as music between items does.
     """
 
     source: Sources = field(default=None, metadata={"parse": parse_sources, "path": True})
@@ -92,6 +93,7 @@ class Layer(Settings):
     level_db: Range = (-30.0, -15.0)
     per_minute: Range | None = None
     duration: Range = (0.3, 3.0)
+    in_pauses: bool = False
 
     def check(self) -> None:
         self.require("prob", 0, 1)
