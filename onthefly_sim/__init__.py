@@ -29,6 +29,10 @@ if TYPE_CHECKING:
     from onthefly_sim.labels.formats import batch_format as batch_format
     from onthefly_sim.labels.frame_targets import frame_target as frame_target
     from onthefly_sim.labels.text import text_normalizer as text_normalizer
+    from onthefly_sim.io.audio import AudioReader as AudioReader
+    from onthefly_sim.io.audio import find_audio_files as find_audio_files
+    from onthefly_sim.io.rttm import read_rttm as read_rttm
+    from onthefly_sim.io.rttm import read_uem as read_uem
     from onthefly_sim.labels.transcript import Transcript as Transcript
     from onthefly_sim.preview.save import save_preview as save_preview
     from onthefly_sim.real.recordings import Recordings as Recordings
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that a worker or a command imports only what it needs.
 _HOMES = {
     "Alignment": "ingest.alignment",
+    "AudioReader": "io.audio",
     "Batch": "data.batch",
     "Blend": "config.schedule",
     "Config": "config.config",
@@ -63,9 +68,12 @@ _HOMES = {
     "align": "ingest.align.job",
     "batch_format": "labels.formats",
     "export_sessions": "export.run",
+    "find_audio_files": "io.audio",
     "fit": "fitting.fit",
     "frame_target": "labels.frame_targets",
     "prepare": "ingest.prepare",
+    "read_rttm": "io.rttm",
+    "read_uem": "io.rttm",
     "save_preview": "preview.save",
     "text_normalizer": "labels.text",
 }

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from onthefly_sim.config.config import Config
 from onthefly_sim.fitting.steps import steps_in, without_monologues
+from onthefly_sim.fitting.tell_apart import Examples, auc_cell
 from onthefly_sim.fitting.windows import DURATIONS, Window
 from onthefly_sim.session import Session
 from onthefly_sim.timeline import Timeline
@@ -17,6 +18,7 @@ from onthefly_sim.turns.labels import TICKS, RecordingLabels
 from onthefly_sim.turns.transitions import NAMES
 
 RATIOS = ("silence", "overlap")
+_STEP = TICKS // 100
 SHORTEST_SECONDS = 0.005
 """Shorter pauses, overlaps and segments are rounding, and are left out of the durations."""
 
@@ -54,6 +56,26 @@ class WindowSet:
         found = {name: np.concatenate([one.durations[name] for one in self.windows]) for name in DURATIONS}
         return {name: seconds[seconds >= SHORTEST_SECONDS] for name, seconds in found.items()}
 
+    def features(self) -> Examples:
+        """17 numbers for each window with speech, from its labels at 10 ms: ratios, speakers and lengths."""
+        rows, groups = [], []
+        for window in self.windows:
+            timeline = Timeline(
+                (window.timeline.rows + np.array([0, _STEP, _STEP]) // 2)
+                // (1, _STEP, _STEP)
+                * (1, _STEP, _STEP)
+            )
+            one = replace(window, timeline=timeline[timeline.length > 0].bridged())
+            if len(one.timeline):
+                length = one.end - one.start
+                row = [*one.timeline.ratios(length), one.timeline.active(3).length.sum() / length]
+                row += [len(one.shares), one.shares[0]]
+                for seconds in one.durations.values():
+                    row += [len(seconds), *np.quantile(seconds if len(seconds) else 0, (0.1, 0.5, 0.9))]
+                rows.append(row)
+                groups.append(one.source)
+        return Examples(np.array(rows), np.array(groups))
+
     def column(self) -> dict[str, str]:
         """The sample's column of the table, by the names of the rows."""
         cells = {"windows": f"{len(self.windows):,}"}
@@ -75,7 +97,7 @@ class WindowSet:
 
 
 def comparison(samples: Mapping[str, WindowSet]) -> str:
-    """A table with a column for each sample and, for two, the distances between their durations."""
+    """A table with a column for each sample and, for two, how far apart they are."""
     from scipy.stats import wasserstein_distance
 
     columns = [sample.column() for sample in samples.values()]
@@ -84,13 +106,18 @@ def comparison(samples: Mapping[str, WindowSet]) -> str:
         sides = [np.log(sample.durations[name]) for sample in samples.values()]
         distance = f"{wasserstein_distance(*sides):.3f}" if all(map(len, sides)) else "-"
         rows.append([f"{name}: distance of log seconds", "", distance])
-    return _aligned(rows)
+    if len(samples) == 2:
+        rows.append(["tell-apart AUC by timing", "", auc_cell(*(one.features() for one in samples.values()))])
+    return aligned(rows)
 
 
-def asked_against_got(config: Config, targets: Sequence[Sequence[float | None]], got: WindowSet) -> str:
+def asked_against_got(
+    config: Config, targets: Sequence[Sequence[float | None]], got: WindowSet, repeated: float
+) -> str:
     """A table of the config's ratios and speakers, the sessions' own `targets`, and what they have."""
     rows = [["", "asked", "drawn", "got", "mean miss", "worst miss"]]
     speakers = got.by_window["speakers"]
+    asked_counts = {} if config.turns.speakers_in(got.windows[0].seconds) else config.speakers
     for name, drawn in zip(RATIOS, np.array(targets, float).T, strict=True):
         # The overlap setting describes the sessions that can have any.
         counted = speakers >= (2 if name == "overlap" else 0)
@@ -99,25 +126,24 @@ def asked_against_got(config: Config, targets: Sequence[Sequence[float | None]],
         rows.append(
             [
                 f"{name}{' of 2 or more' * (name == 'overlap')}: mean (variance)",
-                f"{ratio.mean:.4f} ({ratio.var:.4f})" if ratio else "-",
+                f"{ratio.mean:.4f} ({ratio.var:.4f})" if ratio and asked_counts else "-",
                 _mean_and_variance(drawn[~np.isnan(drawn)]),
                 _mean_and_variance(values),
                 *(f"{summary(misses):.4f}" if len(misses) else "-" for summary in (np.mean, np.max)),
             ]
         )
-    for count in sorted({*config.speakers, *speakers.tolist()}):
-        asked = config.speakers.get(count, 0) / sum(config.speakers.values())
-        rows.append(
-            [f"share with {count} speaking", f"{asked:.3f}", "", f"{np.mean(speakers == count):.3f}", "", ""]
-        )
-    return _aligned(rows)
+    for count in sorted({*asked_counts, *speakers.tolist()}):
+        asked = f"{asked_counts.get(count, 0) / sum(asked_counts.values()):.3f}" if asked_counts else "-"
+        rows.append([f"share with {count} speaking", asked, "", f"{np.mean(speakers == count):.3f}", "", ""])
+    rows.append(["share of speech that repeats audio", "", "", f"{repeated:.3f}", "", ""])
+    return aligned(rows)
 
 
 def _mean_and_variance(values: np.ndarray) -> str:
     return f"{values.mean():.4f} ({values.var():.4f})" if len(values) else "-"
 
 
-def _aligned(rows: list[list[str]]) -> str:
+def aligned(rows: list[list[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ([name.ljust(first), *map(str.rjust, cells, widths)] for name, *cells in rows)
     return "\n".join("   ".join(line).rstrip() for line in lines)

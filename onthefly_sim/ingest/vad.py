@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from importlib.util import find_spec
 
 import numpy as np
@@ -30,7 +31,7 @@ def add_speech(recording: Recording, vad: str) -> Recording:
     """Give a recording that has neither words nor speech segments the segments that `vad` finds."""
     if any(alignment.kind != "turns" or alignment.problem for alignment in recording.alignments):
         return recording
-    detect = {"silero": _silero_speech, "energy": energy_speech}[vad]
+    detect = {"silero": silero_speech, "energy": energy_speech}[vad]
     for channel in sorted({t.channel for t in recording.alignments} or {None}, key=str):
         alignment = Alignment(recording.name, kind="speech", channel=channel, origin=f"the {vad} VAD")
         recording.alignments.append(alignment)
@@ -79,12 +80,16 @@ def energy_speech(audio: np.ndarray) -> list[tuple[int, int]]:
     return [(a * HOP, b * HOP) for _, a, b in stretches if b - a >= 8 and margin[a:b].max() > 12]
 
 
-def _silero_speech(audio: np.ndarray) -> list[tuple[int, int]]:
+def silero_speech(audio: np.ndarray, **options: float) -> list[tuple[int, int]]:
+    """Starts and ends in samples of 16 kHz audio. `options` are those of `get_speech_timestamps`."""
     import silero_vad
     import torch
 
     # The model carries state from frame to frame, so each thread needs its own.
     if not hasattr(_models, "silero"):
+        warnings.filterwarnings("ignore", "`torch.jit.load` is deprecated")
         _models.silero = silero_vad.load_silero_vad()
-    found = silero_vad.get_speech_timestamps(torch.from_numpy(audio), _models.silero, speech_pad_ms=0)
+    found = silero_vad.get_speech_timestamps(
+        torch.from_numpy(audio), _models.silero, **{"speech_pad_ms": 0} | options
+    )
     return [(stretch["start"], stretch["end"]) for stretch in found]

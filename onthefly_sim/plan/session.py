@@ -14,7 +14,7 @@ from onthefly_sim.io.audio_buffer import Clips
 from onthefly_sim.labels.transcript import Transcript, Utterance, Word
 from onthefly_sim.plan.effects import DrawnEffects
 from onthefly_sim.plan.noise_floor import NoiseFloor
-from onthefly_sim.plan.speech import CLIP_TURN, Speech
+from onthefly_sim.plan.speech import CLIP_DOWN, CLIP_TURN, Speech, up_factor
 from onthefly_sim.timeline import Segment, Timeline
 
 if TYPE_CHECKING:
@@ -121,6 +121,16 @@ class SessionPlan:
             if word.text:
                 utterances[turn].words.append(word)
         return Transcript(self.id, self.speakers, utterances)
+
+    @property
+    def speeds(self) -> list[float]:
+        """How fast each of `speakers` is played; 1 is as recorded."""
+        speeds, clips = np.ones(len(self.speakers)), self.speech.clips
+        if self.stores:
+            rates = np.array([store.sample_rate for store in self.stores])[self.clips.table[:, 0]]
+            played = clips[:, CLIP_DOWN] * self.sample_rate / up_factor(self.sample_rate)
+            speeds[self.timeline.speaker[clips[:, CLIP_TURN]]] = played / rates
+        return speeds.tolist()
 
     @property
     def silence(self) -> float:

@@ -8,16 +8,19 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onthefly_sim.base.errors import ConfigError, DataError
+from onthefly_sim.io.atomic import atomic_write
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.preview.page import page
-from onthefly_sim.preview.view import MARK
+from onthefly_sim.preview.view import MARK, Panel
 
 MOST_SESSIONS = 100
 # Two hours at 16 kHz, which is a page of about 150 MB.
 MOST_SAMPLES = 2 * 3600 * 16_000
 
 
-def save_preview(sessions: Iterable[SessionPlan], path: str | os.PathLike[str], caption: str = "") -> Path:
+def save_preview(
+    sessions: Iterable[SessionPlan | Panel], path: str | os.PathLike[str], caption: str = ""
+) -> Path:
     """Write a page (.html) or a picture (.png). It replaces an earlier preview and no other file.
 
     Example:
@@ -33,18 +36,13 @@ def save_preview(sessions: Iterable[SessionPlan], path: str | os.PathLike[str], 
                 raise DataError(f"{path} is not a preview, so it is left as it is; choose another name")
     shown = _within_limits(sessions, is_picture)
     content = _png(shown) if is_picture else page(shown, caption).encode(errors="replace")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
+    with atomic_write(path) as draft:
         draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
     return path
 
 
-def _within_limits(sessions: Iterable[SessionPlan], is_picture: bool) -> list[SessionPlan]:
-    shown: list[SessionPlan] = []
+def _within_limits(sessions: Iterable[SessionPlan | Panel], is_picture: bool) -> list[SessionPlan | Panel]:
+    shown: list[SessionPlan | Panel] = []
     for session in sessions:
         shown.append(session)
         if len(shown) > MOST_SESSIONS:
@@ -59,7 +57,7 @@ def _within_limits(sessions: Iterable[SessionPlan], is_picture: bool) -> list[Se
     return shown
 
 
-def _png(sessions: list[SessionPlan]) -> bytes:
+def _png(sessions: list[SessionPlan | Panel]) -> bytes:
     from onthefly_sim.preview.picture import plot
 
     content = io.BytesIO()

@@ -66,6 +66,21 @@ def annotated_files(audio_folder: PathLike, rttm: PathLike, uem: PathLike | None
         )
 
 
+def unlabelled_files(audio_folder: PathLike, uem: PathLike | None = None) -> list[Annotated]:
+    """Every recording under the folder, or those that the UEM names, with no segments."""
+    folder = Path(audio_folder).expanduser().resolve()
+    regions = {} if uem is None else read_uem(uem)
+    files = _files_named(list(regions), folder) or find_audio_files(folder)
+    if not files:
+        raise DataError(f"{folder} holds no audio files; give a folder with WAV, FLAC or the like")
+    found = []
+    for name, file in zip(regions or [file.stem for file in files], files, strict=True):
+        audio = Excerpt.whole(file)
+        own = [(start, min(end, audio.seconds)) for start, end in regions.get(name, [(0.0, audio.seconds)])]
+        found.append(Annotated(name, audio, [], own))
+    return found
+
+
 def _files_named(names: list[str], folder: Path) -> list[Path]:
     """Each name's file. `ES2002a` may be `ES2002a.wav` or, failing that, `ES2002a.Mix-Headset.wav`."""
     if not folder.is_dir():

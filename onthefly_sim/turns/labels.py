@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -57,10 +57,14 @@ class RecordingLabels(NamedTuple):
         return [(0, int(self.timeline.end.max()))] if self.regions is None else self.regions
 
 
+def is_rttm(labels: Labels) -> TypeGuard[PathLike]:
+    return isinstance(labels, str | os.PathLike) and not os.fspath(labels).lower().endswith(_MANIFESTS)
+
+
 def read_labels(labels: Labels, uem: PathLike | None = None) -> list[RecordingLabels]:
     """From an RTTM file or folder, a lhotse manifest, or lhotse supervisions or cuts."""
     regions: dict[str, list[tuple[float, float]]] = {}
-    if isinstance(labels, str | os.PathLike) and not os.fspath(labels).lower().endswith(_MANIFESTS):
+    if is_rttm(labels):
         recordings = read_rttm(labels)
     else:
         recordings, regions = _from_lhotse(labels)

@@ -60,3 +60,15 @@ def test_histograms_of_real_and_simulated(store, tmp_path, capsys):
 def test_options_that_cannot_work_are_named(tmp_path, capsys, options, message):
     assert main(["stats", str(write_rttm(tmp_path / "a.rttm", {"a": meeting(0)})), *options]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_the_auc_is_blind_to_like_conversations_and_sees_others(tmp_path, capsys):
+    def auc(**changes):
+        other = write_rttm(
+            tmp_path / "b.rttm", {seed: meeting(seed, 300, **changes) for seed in range(10, 18)}
+        )
+        return rows(capsys, other, "--real", real, "--window", 30)["tell-apart AUC by timing"][0]
+
+    real = write_rttm(tmp_path / "a.rttm", {seed: meeting(seed, 300) for seed in range(8)})
+    assert auc() == pytest.approx(0.5, abs=0.12)
+    assert auc(pause=3) > 0.85

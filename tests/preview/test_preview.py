@@ -17,8 +17,9 @@ from matplotlib.image import imread
 import onthefly_sim as ots
 from onthefly_sim.cli.main import main
 from onthefly_sim.preview.page import page
-from onthefly_sim.preview.view import colour, overlaps
+from onthefly_sim.preview.view import Panel, colour
 from onthefly_sim.simulator import Simulator
+from onthefly_sim.timeline import Timeline
 
 MARKUP = "</script><img src=x onerror=\"alert('$\\frac$')\">"
 
@@ -43,9 +44,10 @@ def session(corpus):
 
 def test_the_page_holds_the_audio_the_words_and_the_ratios(session):
     parsed = Parsed(page([session]))
-    [source] = [values[key] for _, values in parsed.tags for key in ("src", "href") if key in values]
+    source, picture = [values[key] for _, values in parsed.tags for key in ("src", "href") if key in values]
     audio, rate = soundfile.read(io.BytesIO(base64.b64decode(source.removeprefix("data:audio/flac;base64,"))))
     assert rate == 16_000
+    assert picture.startswith("data:image/jpeg;base64,")
     np.testing.assert_allclose(audio, session.load_audio(), atol=2**-16, rtol=0)
     starts = [float(values["data-start"]) for _, values in parsed.tags if "data-start" in values]
     assert sorted(starts) == pytest.approx(sorted(word.start for word in session.words), abs=1e-3)
@@ -56,7 +58,7 @@ def test_markup_stays_text(session, monkeypatch, tmp_path):
     monkeypatch.setattr(type(session.stores[0]), "text", lambda _, ids: [MARKUP] * len(ids))
     odd = replace(session, speakers=(MARKUP, "$\\frac$", "a b"))
     parsed = Parsed(page([odd], MARKUP))
-    assert [tag for tag, _ in parsed.tags if tag in ("img", "script")] == ["script"]
+    assert [tag for tag, _ in parsed.tags if tag in ("img", "script")] == ["img", "script"]
     assert parsed.texts.count(MARKUP) > 2 * len(session.words)
     [(tag, frame)] = Parsed(odd._repr_html_()).tags
     assert (tag, frame["srcdoc"]) == ("iframe", page([odd]))
@@ -64,7 +66,7 @@ def test_markup_stays_text(session, monkeypatch, tmp_path):
 
 
 def test_overlaps_cover_the_delivered_share(session):
-    seconds = sum(end - start for start, end in overlaps(session))
+    seconds = sum(end - start for start, end in Panel.of(session).overlaps)
     assert seconds == pytest.approx(session.overlap * (1 - session.silence) * session.duration)
 
 
@@ -73,6 +75,33 @@ def test_the_picture_has_a_lane_for_each_speaker(session, tmp_path):
     covered = np.array([(abs(pixels - to_rgb(colour(column))).max(2) < 0.01).sum() for column in range(3)])
     spoken = np.bincount(session.timeline[:, 0], np.diff(session.timeline[:, 1:])[:, 0])
     np.testing.assert_allclose(covered / covered.sum(), spoken / spoken.sum(), atol=0.02)
+
+
+def test_the_spectrogram_shows_a_tone_at_its_time_pitch_and_level():
+    tone = np.r_[np.zeros(8000), 0.01 * np.sin(2 * np.pi * 2000 * np.arange(8000) / 16_000)].astype(
+        np.float32
+    )
+    picture = Panel.of_recording("tone", tone, 16_000, Timeline.of([], [], []), [], "").spectrogram(20)
+    assert not picture[:, :10].any()
+    assert picture[:, 15].argmax() / (len(picture) - 1) * 8000 == 2000
+    assert picture[:, 15].max() == pytest.approx((105 - 40) / 80, abs=0.01)
+
+
+def test_recordings_and_exports_are_shown_beside_sessions(store, session, tmp_path):
+    def titles(*arguments):
+        assert main(["preview", *map(str, arguments), "--sessions=2", f"--out={tmp_path / 'a.html'}"]) == 0
+        return re.findall("<h2>(.*?)</h2>", (tmp_path / "a.html").read_text("utf-8"))
+
+    real, export = tmp_path / "real", tmp_path / "export"
+    real.mkdir()
+    soundfile.write(real / "a<b.wav", session.load_audio()[::2], 8000)
+    sessions = ["session-000000", "session-000001"]
+    assert titles(store, "--set=duration=4", "--audio", real) == [sessions[0], "a&lt;b", sessions[1]]
+    options = ["--set=duration=4", "--sessions=3", "--prefix=kept", "--stems", "--jobs=1"]
+    assert main(["export", str(store), str(export), *options]) == 0
+    assert titles(export, "--first=1") == ["kept-000001", "kept-000002"]
+    assert (tmp_path / "a.html").read_text("utf-8").count('class="lane"') == 8
+    assert main(["preview", str(export), "--audio", str(real), f"--out={tmp_path / 'a.png'}"]) == 0
 
 
 @pytest.mark.parametrize("name", ["preview.html", "preview.png"])

@@ -1,0 +1,1 @@
+"""How recordings sound: measuring it, and fitting a config to it."""
