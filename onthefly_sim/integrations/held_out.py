@@ -47,9 +47,7 @@ def training_and_validation(
 
 
 def _held_out(corpus: Corpus, config: Schedule, val_config: Schedule) -> tuple[Corpus, Corpus]:
-    trained, validated = (
-        max(1, *(part.max_speakers for part in configs_in(one))) for one in (config, val_config)
-    )
+    trained, validated = _speakers_needed(config), _speakers_needed(val_config)
     if corpus.num_speakers < trained + validated:
         raise ConfigError(
             f"the corpus has {corpus.num_speakers} speakers: too few to train on {trained} and hold out "
@@ -58,3 +56,10 @@ def _held_out(corpus: Corpus, config: Schedule, val_config: Schedule) -> tuple[C
         )
     share = min(round(HELD_OUT_SHARE * corpus.num_speakers), MOST_HELD_OUT, corpus.num_speakers - trained)
     return corpus.split(validation=max(share, validated))
+
+
+def _speakers_needed(config: Schedule) -> int:
+    return max(
+        1,
+        *(one.max_speakers + (one.enrollment.absent if one.enrollment else 0) for one in configs_in(config)),
+    )
