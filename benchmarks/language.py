@@ -2,7 +2,7 @@
 
 import argparse
 from collections import Counter
-from collections.abc import Iterable
+from itertools import product
 
 import numpy as np
 
@@ -17,6 +17,7 @@ CLEAN = {
     "channel": None,
 }
 LEAST_WORDS, PAUSE_SECONDS = 4, 0.15
+BATCH, GAP_SAMPLES = 12, 4800
 
 
 def asr_dataset(corpus: ots.Corpus, unit: str) -> ots.SessionDataset:
@@ -64,56 +65,64 @@ def _ends_at_pause(words: list[str], texts: list[tuple[str, set[int]]]) -> bool:
     return False
 
 
-def recognition(corpus: ots.Corpus, units: list[str], count: int, model: str) -> None:
+Clips = list[tuple[np.ndarray, str]]
+"""Audio at 16 kHz, and its text."""
+
+
+def stems(corpus: ots.Corpus, unit: str, count: int, close_gaps: bool) -> Clips:
+    """Each speaker's stem: whole, or only their segments with a short pause after each."""
+    dataset, found = asr_dataset(corpus, unit), []
+    for session in map(dataset.session, range(count)):
+        for column, stem in enumerate(dataset.collate([session]).stems[0, : len(session.speakers)].numpy()):
+            parts = [
+                np.pad(stem[start:end], (0, GAP_SAMPLES))
+                for who, start, end in session.timeline
+                if who == column
+            ]
+            found.append(
+                (np.concatenate(parts) if close_gaps else stem.copy(), session.transcript.text_of(column))
+            )
+    return found
+
+
+def sources(corpus: ots.Corpus, count: int) -> Clips:
+    """The utterances that the stems of phrases are from."""
     import soxr
+
+    made = map(asr_dataset(corpus, "phrase").session, range(count))
+    segments = [said for one in made for said in one.transcript.utterances if len(said.words) >= LEAST_WORDS]
+    used = dict.fromkeys(
+        one
+        for said in segments
+        for one in corpus.utterances(said.speaker)
+        if f" {said.text} " in f" {one.text} "
+    )
+    return [
+        (soxr.resample(one.store.samples(one.row) / 32768, one.store.sample_rate, 16000), one.text)
+        for one in used
+    ]
+
+
+def error_rate(name: str, clips: Clips, model: str) -> float:
     from meeteval.wer import siso_word_error_rate
     from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
     logging.set_verbosity_error()
-    processor, whisper = (
-        WhisperProcessor.from_pretrained(model),
-        WhisperForConditionalGeneration.from_pretrained(model),
+    processor, found = WhisperProcessor.from_pretrained(model), []
+    whisper = WhisperForConditionalGeneration.from_pretrained(model)
+    for first in range(0, len(clips), BATCH):
+        audio, texts = zip(*clips[first : first + BATCH], strict=True)
+        features = processor(list(audio), sampling_rate=16000, return_tensors="pt").input_features
+        tokens = whisper.generate(features, language="en", task="transcribe", max_new_tokens=130)
+        for pair in zip(texts, processor.batch_decode(tokens, skip_special_tokens=True), strict=True):
+            found.append(siso_word_error_rate(*map(processor.tokenizer.normalize, pair)))
+    total = sum(found)
+    print(
+        f"  {name:22} {total.error_rate:.1%} of {total.length} words in {len(clips)} clips "
+        f"({total.deletions} deleted, {total.insertions} inserted)",
+        flush=True,
     )
-
-    def error_rate(name: str, pairs: Iterable[tuple[np.ndarray, str]]) -> float:
-        errors = words = clips = 0
-        for audio, text in pairs:
-            features = processor(audio, sampling_rate=16000, return_tensors="pt").input_features
-            tokens = whisper.generate(features, language="en", task="transcribe", max_new_tokens=160)
-            heard = processor.batch_decode(tokens, skip_special_tokens=True)[0]
-            found = siso_word_error_rate(*map(processor.tokenizer.normalize, (text, heard)))
-            errors, words, clips = errors + found.errors, words + found.length, clips + 1
-        print(f"  {name:18} {errors / words:.1%} of {words} words in {clips} clips", flush=True)
-        return errors / words
-
-    rates, rows = {}, set()
-    for unit in units:
-        dataset = asr_dataset(corpus, unit)
-        made = [dataset.session(index) for index in range(count)]
-        stems = (
-            (stem, one.transcript.text_of(speaker))
-            for one in made
-            for speaker, stem in zip(one.speakers, dataset.collate([one]).stems[0].numpy(), strict=False)
-        )
-        rates[unit] = error_rate(f"stems of {unit}s", stems)
-        rows = {
-            (said.speaker, f" {said.text} ")
-            for one in made
-            for said in one.transcript.utterances
-            if len(said.words) >= LEAST_WORDS
-        }
-    used = {
-        one: None
-        for speaker, text in sorted(rows)
-        for one in corpus.utterances(speaker)
-        if text in f" {one.text} "
-    }
-    sources = (
-        (soxr.resample(one.store.samples(one.row) / 32768, one.store.sample_rate, 16000), one.text)
-        for one in used
-    )
-    baseline = error_rate(f"the {units[-1]}s' sources", sources)
-    print(" ", "; ".join(f"{unit}s {rate / baseline:.2f}x" for unit, rate in rates.items()))
+    return total.error_rate
 
 
 def main() -> None:
@@ -122,7 +131,7 @@ def main() -> None:
     parser.add_argument("--units", nargs="+", default=["word", "phrase"])
     parser.add_argument("--sessions", type=int, default=500)
     parser.add_argument(
-        "--recognised", type=int, default=16, help="sessions whose stems Whisper hears; may be 0"
+        "--recognised", type=int, default=24, help="sessions whose stems Whisper hears; may be 0"
     )
     parser.add_argument("--model", default="openai/whisper-tiny")
     args = parser.parse_args()
@@ -132,7 +141,11 @@ def main() -> None:
         running_text(corpus, unit, args.sessions)
     if args.recognised:
         print(f"Word errors of {args.model}")
-        recognition(corpus, args.units, args.recognised, args.model)
+        baseline = error_rate("source utterances", sources(corpus, args.recognised), args.model)
+        for unit, close_gaps in product(args.units, (False, True)):
+            clips = stems(corpus, unit, args.recognised, close_gaps)
+            rate = error_rate(f"{unit}s" + ", gaps closed" * close_gaps, clips, args.model)
+            print(f"  {'':22} {rate / baseline:.2f} times the sources'")
 
 
 if __name__ == "__main__":
