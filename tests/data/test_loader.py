@@ -176,12 +176,15 @@ def test_a_changed_corpus_config_or_seed_is_reported(corpus):
 
 
 def test_an_error_in_a_worker_names_a_session_that_repeats_it(corpus):
+    is_built = False
+
     class Brittle(ots.TurnModel):
         def propose(self, scene, rng):
-            assert scene.speakers < 3, "three is a crowd"
+            assert scene.speakers < 3 or not is_built, "three is a crowd"
             return (ots.Turn(turn % scene.speakers, 0.3, 1.0) for turn in itertools.count())
 
     dataset = ots.SessionDataset(corpus, ots.Config(duration=5, speakers={2: 15, 3: 1}, turns=Brittle()))
+    is_built = True
     with pytest.raises(
         ots.SessionError, match=r"(?s)three is a crowd.*dataset\.session\((\d+), epoch=0\)"
     ) as caught:
