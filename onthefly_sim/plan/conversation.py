@@ -101,6 +101,7 @@ class ConversationPlanner:
                     speakers, pool = self._give_enough_speech(draft, speakers, pool, reader, candidates, key)
                 if conversation := _finish(draft, tried, pool, speakers, turn_rng):
                     return conversation if tried is scene else conversation._replace(is_fallback=True)
+        reader.scene = tried = replace(tried, padding=0)
         pool = reader.read(speakers.tolist())
         conversation = _finish(one_turn_each(tried), tried, pool, speakers, turn_rng)
         assert conversation is not None

@@ -64,13 +64,10 @@ class PoolReader:
         if self.backchannels is not None and not named:
             for number, (*_, buffer, _, least_pause) in enumerate(runs):
                 least_pause = least_pause or round(PHRASE_PAUSE_SECONDS * corpus.stores[buffer].sample_rate)
-                extras.append(
-                    (
-                        number,
-                        corpus.backchannels(speakers[number], self.backchannels, least_pause),
-                        least_pause,
-                    )
-                )
+                words = corpus.backchannels(speakers[number], self.backchannels, least_pause)
+                if self.enrollment:  # Those outside the pool may be the words that are left for it.
+                    words = words[: len(words) * np.isin(words["id"], source["id"][:used]).all()]
+                extras.append((number, words, least_pause))
         for number, words, least_pause in extras:
             first, stop, (*_, buffer, down, _) = stop, stop + len(words), runs[number]
             runs.append((first, stop, len(words), buffer, down, least_pause))

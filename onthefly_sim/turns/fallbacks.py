@@ -48,6 +48,6 @@ def stacked_draft(scene: Scene, like: Draft, rng: np.random.Generator) -> Draft:
 def one_turn_each(scene: Scene) -> Draft:
     """The draft that always fits: the speakers one after another, with words cut short if they must be."""
     slot = scene.length // scene.speakers
-    length = max(round(slot * (1 - (scene.silence or 0))), min(slot, scene.samples(0.25) + 2 * scene.padding))
+    length = max(round(slot * (1 - (scene.silence or 0))), min(slot, scene.samples(0.25)))
     starts = np.arange(scene.speakers) * slot + (slot - length) // 2
     return Draft(turns_at(range(scene.speakers), starts, length), keeps_timing=True)

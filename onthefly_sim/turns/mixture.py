@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Key
 from onthefly_sim.turns.draft import Draft, Scene, turns_at
 from onthefly_sim.turns.model import TurnModel
@@ -32,22 +33,26 @@ class Mixture(TurnModel):
         self.require("delay", 0, 3600)
 
     def set_scene(self, scene: Scene, key: Key) -> Scene:
+        if scene.max_simultaneous < scene.speakers:
+            raise ConfigError("max_simultaneous: all utterances of a mixture may overlap; set it to null")
+        if scene.samples((self.delay or 0) * (scene.speakers - 1)) + 2 * scene.padding >= scene.length:
+            raise ConfigError(
+                f"duration: the last of {scene.speakers} speakers would start after {scene.duration:g} s; "
+                "use longer sessions or a shorter delay"
+            )
         return replace(scene, silence=None, overlap=None, turn_unit="utterance")
 
     def draft(self, scene: Scene, pool: WordPool, rng: np.random.Generator) -> Draft:
         firsts, lasts = np.array([_draw_utterance(pool, speaker, rng) for speaker in range(scene.speakers)]).T
         lengths = np.array([usual_length(pool, *span) for span in zip(firsts, lasts, strict=True)])
         starts = np.zeros(scene.speakers, np.int64)
-        for at in range(1, scene.speakers):
-            ends = np.sort(starts[:at] + lengths[:at])
-            starts[at] = starts[at - 1]
-            if self.delay is not None:
-                # The last speaker must still be heard.
-                earliest = starts[at] + scene.samples(self.delay)
-                latest = min(ends[-1], scene.length * at // scene.speakers)
-                starts[at] = earliest + rng.random() * max(latest - earliest, 0)
-            if at >= scene.max_simultaneous:
-                starts[at] = max(starts[at], ends[-scene.max_simultaneous])
+        for at in range(1, scene.speakers if self.delay is not None else 0):
+            earliest = starts[at - 1] + scene.samples(self.delay or 0)
+            # The last speaker must still be heard.
+            latest = min(
+                (starts + lengths)[:at].max(), (scene.length - 2 * scene.padding) * at // scene.speakers
+            )
+            starts[at] = earliest + rng.random() * max(latest - earliest, 0)
         turns = turns_at(range(scene.speakers), starts, lengths)
         turns["first"], turns["count"], turns["is_fixed"] = firsts, lasts + 1 - firsts, True
         ends = starts + lengths

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onthefly_sim.base.kernels import kernel
-from onthefly_sim.turns.draft import write_turn
+from onthefly_sim.turns.draft import total_talk, write_turn
 from onthefly_sim.turns.pool import WordPool, extent, phrase_end, usual_length
 
 TRIALS = 24
@@ -20,6 +20,8 @@ LEAST_CONTINUATION_FRAMES = 400
 CONTINUATION_PAUSE_FRAMES = 15
 # A speaker begins within so many words, which leaves enough of their run in the pool for the session.
 BEGINNING_WORDS = 300
+# Talk that is known not to fit weighs so many times more than another miss.
+COST_OF_EXCESS = 4
 
 
 class TalkBudget(NamedTuple):
@@ -83,57 +85,64 @@ def say_in_order(
     What a turn misses of its drafted length is made up by later ones, and the turns past the budget are
     left out. Returns the number of turns, and the samples of the budget that their splices cannot meet.
     """
-    words, frame = pool.words, pool.frame
-    next_word, reserved = beginnings.copy(), np.zeros(len(beginnings), np.int64)
-    unsaid = free_turns = reserve = 0
+    next_word = beginnings.copy()
+    reserved = _reserve_first_turns(drafted, pool, beginnings, budget.hears_everyone)
+    reserve, unsaid, free_turns = reserved.sum(), total_talk(drafted), len(drafted)
     for turn in drafted:
-        unsaid, free_turns = unsaid + turn.length, free_turns + 1 - turn.is_fixed
-        if budget.hears_everyone and not reserved[turn.speaker]:
-            first = beginnings[turn.speaker]
-            reserved[turn.speaker] = (
-                turn.length if turn.is_fixed else usual_length(pool, first, phrase_end(words, first))
-            )
-            reserve += reserved[turn.speaker]
-
+        free_turns -= turn.is_fixed
     count = talk = splices = 0
     holder_scale, is_full = 1.0, False
     for at, turn in enumerate(drafted):
-        speaker, run = turn.speaker, pool.runs[turn.speaker]
-        is_needed, reserve, reserved[speaker] = (
-            reserved[speaker] > 0 or count == 0,
-            reserve - reserved[speaker],
-            0,
-        )
+        speaker, opening = turn.speaker, count
+        is_needed = reserved[speaker] > 0 or count == 0
+        reserve, reserved[speaker] = reserve - reserved[speaker], 0
         left, most = budget.wanted - talk - reserve, budget.most - talk - reserve
-        wanted = min(turn.length + max(left + reserve - unsaid, -turn.length) * 2 // (free_turns + 1), left)
-        unsaid, free_turns, opening = unsaid - turn.length, free_turns - 1 + turn.is_fixed, count
-        while count < len(out) - len(drafted) + at + 1:
+        deficit = max(budget.wanted - talk - unsaid, -turn.length)
+        wanted = min(turn.length + 2 * deficit // (free_turns + 1), left)
+        unsaid, free_turns = unsaid - turn.length, free_turns - (not turn.is_fixed)
+
+        # One turn for each utterance that it takes, while `out` has a row left for every later one.
+        while count <= len(out) - len(drafted) + at:
             first, last, length = turn.first, turn.first + turn.count - 1, turn.length
             if not turn.is_fixed:
                 first, last, length = _take_phrases(pool, next_word[speaker], min(wanted, most), most)
-            if count > opening and length > min(2 * wanted, most):
-                break
-            if count == opening and not is_needed and (is_full or length > min(2 * left, most)):
-                is_full = True
-                break
-            gap = own_gap + CONTINUATION_PAUSE_FRAMES * frame
             if count == opening:
+                is_full = is_full or (not is_needed and length > min(2 * left, most))
+                if is_full and not is_needed:
+                    break
                 gap = _adapted_gap(turn.gap, turn.length, length, holder_scale)
+            elif length > min(2 * wanted, most):
+                break
+            else:
+                gap = own_gap + CONTINUATION_PAUSE_FRAMES * pool.frame
             write_turn(out[count], speaker, gap, length)
             out[count].first, out[count].count = first, last + 1 - first
             count, talk, wanted, most = count + 1, talk + length, wanted - length, most - length
-            splices += extent(words, first, last)[1]
+            splices += extent(pool.words, first, last)[1]
             if turn.is_fixed:
                 break
-            next_word[speaker] = last + 1 if last + 1 < run.stop else run.first
-            if not words[last].ends_utterance or wanted < (
-                LEAST_CONTINUATION_FRAMES * frame if free_turns else 1
-            ):
+            next_word[speaker] = last + 1 if last + 1 < pool.runs[speaker].stop else pool.runs[speaker].first
+            least_continuation = LEAST_CONTINUATION_FRAMES * pool.frame if free_turns else 1
+            if not pool.words[last].ends_utterance or wanted < least_continuation:
                 break
         if turn.gap + turn.length > 0 and count > opening:
             holder_scale = out[count - 1].length / turn.length
     miss = max(0, abs(budget.wanted - talk) - splices * (pool.longest_splice // 4))
-    return count, miss + 4 * max(0, talk - budget.most)
+    return count, miss + COST_OF_EXCESS * max(0, talk - budget.most)
+
+
+@kernel
+def _reserve_first_turns(
+    drafted: np.ndarray, pool: WordPool, beginnings: np.ndarray, is_needed: bool
+) -> np.ndarray:
+    """By speaker, the least samples of their first turn, which earlier turns must leave in the budget."""
+    reserved = np.zeros(len(beginnings), np.int64)
+    for turn in drafted:
+        if is_needed and not reserved[turn.speaker]:
+            first = beginnings[turn.speaker]
+            phrase = usual_length(pool, first, phrase_end(pool.words, first))
+            reserved[turn.speaker] = turn.length if turn.is_fixed else phrase
+    return reserved
 
 
 @kernel

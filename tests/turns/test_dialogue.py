@@ -1,3 +1,7 @@
+import runpy
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -80,3 +84,12 @@ def test_what_a_corpus_lacks_is_named(scripts, corpus):
         sessions(scripts.select(list("ace")), 0, turns="dialogue", speakers=2)
     with pytest.raises(ots.ConfigError, match=r"1 is too few .* 2, 3 speakers"):
         sessions(scripts, 0, turns="dialogue", speakers={1: 1, 2: 1000})
+
+
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs the espeak-ng program")
+def test_the_example_voices_a_script(tmp_path, capsys):
+    example = runpy.run_path(Path(__file__).parents[2] / "examples" / "script_to_sessions.py")
+    example["main"](tmp_path)
+    printed = [line.split(": ")[1] for line in capsys.readouterr().out.splitlines()]
+    assert " ".join(printed) == " ".join(text for _, text in example["SCRIPT"])
+    assert len(list((tmp_path / "sessions" / "audio").iterdir())) == 4

@@ -81,6 +81,8 @@ def test_libricss_has_whole_utterances_two_at_a_time(corpus):
         ({"duration": 4, "silence": 0.99}, "silence: 0.99 is out of reach for 4 speakers in 4 s"),
         ({"overlap": 0.9, "turns": {"overlap_bounds": [0, 0.1]}}, "overlap: 0.9 is out of reach"),
         ({"duration": 3, "speakers": 12, "turn_unit": "utterance"}, "do not fit 3 s with the utterances"),
+        ({"turns": "mixture", "max_simultaneous": 2}, "all utterances of a mixture may overlap"),
+        ({"turns": {"model": "mixture", "delay": 30}}, "would start after 90 s"),
         ({"silence": 1}, "nobody to be heard"),
     ],
 )
