@@ -34,10 +34,8 @@ class Collator:
         for one in simulator.configs:
             labelled = (name for name, sound in (one.sounds or {}).items() if sound.label == "target")
             self.extra |= {name: partial(sound_target, name) for name in labelled}
-        enrollment = config.enrollment and (
-            simulator.width,
-            round(config.enrollment.seconds * config.sample_rate),
-        )
+        seconds = config.enrollment.seconds if config.enrollment else 0
+        enrollment = (simulator.width, round(seconds * config.sample_rate)) if seconds else None
         self.outputs = Outputs(simulator.channels, simulator.width, config.stems, config.anechoic, enrollment)
         if resident and simulator.real is not None:
             raise ConfigError("resident: real recordings are read from their files; turn resident off")

@@ -155,8 +155,9 @@ class SessionDataset(IterableDataset[Session]):
             ):
                 # `prepare` started these workers before they could know of it. An empty state ends them.
                 loader.load_state_dict({})
-            self.counter.skip_to(loader.iteration, self.rank)
-            self.counter.worker_options = trainers.pass_options(self)
+            self.counter.worker_options = options = trainers.pass_options(self)
+            if not options.is_evaluation:
+                self.counter.skip_to(loader.iteration, self.rank)
         else:
             self.counter.pin(checked_epoch(epoch), self.rank)
 

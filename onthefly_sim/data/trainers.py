@@ -28,7 +28,8 @@ LIGHTNING_RUNS: list[Any] = []
 
 
 def lightning_run() -> Any:
-    return LIGHTNING_RUNS[-1] if LIGHTNING_RUNS else None
+    # A Trainer whose callbacks were swapped when it failed, as the Tuner does, has not signed off.
+    return next((run for run in reversed(LIGHTNING_RUNS) if run.trainer.state.status == "running"), None)
 
 
 def pass_options(dataset: SessionDataset) -> PassOptions:
@@ -91,6 +92,8 @@ def _accelerate_options(loader: Any) -> PassOptions:
     ranks = sys.modules["accelerate.state"].PartialState().num_processes
     global_size = size if is_dispatched and loader.split_batches else size * ranks
     return PassOptions(
+        # The Hugging Face Trainer says so only on the collator that removes unused columns.
+        is_evaluation=getattr(loader.collate_fn, "description", None) in ("Evaluation", "test"),
         earliest=StreamPosition(loader.iteration),
         batch_size=size if is_dispatched else global_size,
         # Accelerate would fill a short last batch with sessions that it has given already.

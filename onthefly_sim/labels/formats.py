@@ -182,13 +182,16 @@ def _dicow(batch: Any) -> dict[str, torch.Tensor]:
     audio = _mono(batch)
     if missing := batch.settings.grid.padded(audio.shape[1], batch.sample_rate) - audio.shape[1]:
         audio = torch.nn.functional.pad(audio, (0, missing))
-    return {
+    examples = {
         "audio": audio.index_select(0, batch.row),
         "lengths": batch.lengths.index_select(0, batch.row),
         "stno_mask": batch.stno_mask,
         "row": batch.row,
         "column": batch.column,
     }
+    if batch.enrollment is not None:
+        examples["enrollment"] = batch.enrollment[batch.row, batch.column]
+    return examples
 
 
 def _dicow_labels(targets: np.ndarray, speaker_counts: Sequence[int]) -> dict[str, np.ndarray]:

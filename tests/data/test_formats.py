@@ -257,3 +257,15 @@ def test_a_sound_labelled_as_a_target_gets_one(corpus):
             seconds[row, column] += (end - start) / 16_000
     assert seconds.any()
     np.testing.assert_allclose(batch.breath.sum(1) * 0.08, seconds, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_carries_all_signals_and_sessions_without_speech(corpus, name):
+    settings = {"speakers": {0: 1, 2: 1}, "stems": True, "enrollment": 1}
+    batch, plain = (first_batch(dataset_of(corpus, one, **settings)) for one in (name, "plain"))
+    assert sorted(set(batch.vad.any(1).tolist())) == [False, True]
+    for signal in ("audio", "stems", "noise", "enrollment"):
+        assert torch.equal(getattr(batch, signal), getattr(plain, signal))
+    if name == "dicow":
+        for enrollment, row, column in zip(batch["enrollment"], batch["row"], batch["column"], strict=True):
+            assert torch.equal(enrollment, plain.enrollment[row, column])

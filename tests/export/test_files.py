@@ -307,12 +307,11 @@ def test_the_command_writes_the_test_split_and_python_follows_the_dataset(corpus
         ots.export_sessions(datasets["test"], tmp_path / "later", 1, epoch=3)
 
 
-def test_any_signal_of_the_mixer_is_written(corpus, tmp_path, monkeypatch):
-    """Here one with a row for a speaker who is absent from the session, and an empty row."""
-    import torch
-
-    mix, rows = Collator.signals, torch.tensor([0.25, 0.5, 0])[None, :, None].expand(1, 3, 80)
-    monkeypatch.setattr(Collator, "signals", lambda *of: mix(*of) | {"enrollment": rows})
-    sessions, _ = export(corpus, tmp_path, {"speakers": 1})
-    files = sorted((tmp_path / "enrollment" / sessions[0].id).iterdir())
-    assert [soundfile.read(file)[0].tolist() for file in files] == [[0.25] * 80, [0.5] * 80]
+def test_enrollment_is_written_for_present_and_absent_speakers(corpus, tmp_path):
+    settings = {"speakers": [1, 2], "enrollment": {"seconds": 1, "absent": 1}}
+    sessions, batch = export(corpus, tmp_path, settings, audio_format="float")
+    for session, expected in zip(sessions, batch.enrollment, strict=True):
+        files = sorted((tmp_path / "enrollment" / session.id).iterdir())
+        np.testing.assert_array_equal(
+            [soundfile.read(file)[0] for file in files], expected[: len(session.speakers) + 1]
+        )

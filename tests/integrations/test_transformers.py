@@ -17,6 +17,7 @@ WAYS = {
     "workers": {"dataloader_num_workers": 2, "dataloader_persistent_workers": True},
     "each rank reads": {"accelerator_config": {"dispatch_batches": False}, "gradient_accumulation_steps": 2},
     "indexed": {},
+    "no split given": {},
 }
 STEPS = 6
 
@@ -49,7 +50,8 @@ def train(corpus, folder, way, name, resume=None):
     ranks = int(os.environ.get("WORLD_SIZE", 1))
     config = ots.Config(duration=1.5, speakers=2, targets={"format": name})
     dataset = ots.SessionDataset(corpus, config, sessions_per_epoch=None if way == "endless" else 16)
-    evaluation = ots.SessionDataset(corpus, config, sessions_per_epoch=4, split="validation")
+    split = "train" if way == "no split given" else "validation"
+    evaluation = ots.SessionDataset(corpus, config, sessions_per_epoch=4, split=split)
     options = WAYS[way] | {"label_names": ["targets"] if name == "plain" else None}
     arguments = TrainingArguments(
         folder,
