@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import runpy
 import shlex
 import typing
 from importlib import import_module
@@ -86,7 +87,11 @@ def settings_under(kind):
 
 def test_every_nested_key_is_documented():
     text = "".join(page.read_text() for page in PAGES)
-    models = [model for model in TurnModel.__subclasses__() if model.__module__.startswith("onthefly_sim.")]
+    models = [
+        model
+        for model in (*TurnModel._by_name.values(), *ots.Effect._by_name.values())
+        if model.__module__.startswith("onthefly_sim.")
+    ]
     kinds = {kind for root in (Config, *models) for kind in settings_under(root)}
     assert len(kinds) > 10
     keys = {field.name for kind in kinds for field in dataclasses.fields(kind)}
@@ -98,3 +103,8 @@ def test_every_public_name_loads_and_is_visible_to_type_checkers():
     for name, home in ots._HOMES.items():
         assert getattr(ots, name) is getattr(import_module(f"onthefly_sim.{home}"), name)
         assert f"import {name} as {name}" in source
+
+
+def test_the_api_reference_is_current():
+    generator = runpy.run_path(str(ROOT / "docs" / "generate_api.py"))
+    assert generator["PAGE"].read_text(encoding="utf-8") == generator["page"](), "run docs/generate_api.py"

@@ -4,6 +4,8 @@ import soundfile
 import torch
 
 import onthefly_sim as ots
+from onthefly_sim.base.randomness import Key
+from onthefly_sim.plan.targets import SessionTargets
 from tests.support import decibels
 
 SHORT = ots.Config(duration=6, speakers=2)
@@ -132,3 +134,15 @@ def test_validation_holds_no_real_training_recording(corpus, recordings):
 def test_programs_that_cannot_share_a_batch_are_refused(corpus, recordings, schedule, with_real, message):
     with pytest.raises(ots.ConfigError, match=message):
         ots.SessionDataset(corpus, schedule, real=recordings if with_real else None)
+
+
+def test_a_curriculum_between_a_crop_and_a_whole_session_delivers_their_length(corpus):
+    stages = {0: SHORT.replace(duration=300, crop=10), 10: SHORT.replace(duration=10)}
+    dataset = ots.SessionDataset(corpus, ots.Curriculum(stages))
+    assert {dataset.session(index, epoch).duration for index in range(6) for epoch in (1, 5, 9)} == {10}
+
+
+def test_the_lengths_of_a_session_and_of_its_crop_are_drawn_apart():
+    config = ots.Config(duration=[20, 60], crop=[2, 10])
+    drawn = [SessionTargets.draw(config, Key(0, 0, index)) for index in range(400)]
+    assert abs(np.corrcoef([(one.duration, one.crop) for one in drawn], rowvar=False)[0, 1]) < 0.15

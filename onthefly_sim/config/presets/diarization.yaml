@@ -1,12 +1,30 @@
-# For diarization. Polok et al. 2026 (arXiv 2605.15442) found that fitted transitions beat flat ones, that
-# noise with reverb matters, and that boosted overlap hurts. Park et al. 2023 (arXiv 2310.12371) did a
-# little better with 15% overlap than with 7%; the ratios are theirs for AMI.
+# For diarization, on meetings, broadcasts and calls alike. docs/realism.md measures what each part is worth.
+# Polok et al. 2026 (arXiv 2605.15442) found that fitted transitions beat flat ones, and that noise with reverb
+# matters.
 duration: 90
-speakers: {1: 1, 2: 3, 3: 6, 4: 10}
-silence: {mean: 0.1814, var: 0.0081}
-overlap: {mean: 0.1473, var: 0.0047}
+speakers: {1: 1, 2: 7, 3: 6, 4: 6}
+# Real recordings have long stretches in which hardly anybody speaks.
+silence: {mean: 0.26, var: 0.06}
+overlap: {mean: 0.19, var: 0.02}
 turns: {model: markov, transitions: callhome_chain}
-levels: {session_db: [-35, -15], speaker_db: [-4, 4], turn_db: [-3, 3]}
-reverb: {prob: 0.5}
-noise: {prob: 0.5, snr_db: [3, 20]}
+turn_unit: phrase
+bridge: [0.2, 1.0]
+label_padding: [0, 0.04]
+speed: [0.85, 0.92, 1, 1.08, 1.15]
+levels: {session_db: [-38, -20], speaker_db: [-4, 4], turn_db: [-2, 2]}
+reverb: {prob: 0.65, rt60: [0.15, 0.7]}
+noise:
+  prob: 0.9
+  snr_db: [5, 35]
+  layers:
+    events: {source: "generated:events", prob: 0.6, per_minute: [5, 30], level_db: [-32, -5], duration: [0.3, 2]}
+    activity: {source: "generated:activity", prob: 0.5, level_db: [-35, -12]}
+    changing: {source: "generated:changing", prob: 0.3, level_db: [-35, -15]}
+    music: {source: "generated:music", prob: 0.08, level_db: [-28, -12]}
+    talk: {source: corpus, prob: 0.35, per_minute: [5, 30], level_db: [-35, -20], duration: [1, 5]}
+noise_floor_db: [-90, -60]
+channel: {prob: 0.15, band_hz: [200, 3700], codec: null}
+effects:
+  speaker: [{effect: equaliser, tilt_db: [-1, 1], ripple_db: 2.5}]
+  speech: [{effect: equaliser, tilt_db: [-2.5, 1.5], ripple_db: 3}]
 targets: {frame_shift: 0.08}

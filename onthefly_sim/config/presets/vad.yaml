@@ -1,15 +1,21 @@
-# For voice activity detection. Park et al. 2023 (arXiv 2310.12371) found that training needs overlap
-# and gain perturbation, that 30% silence beats 50%, and that loose labels hurt: hence the short bridge.
+# For voice activity detection: the sound of `diarization`, with more silence and more going on in it. Park et al.
+# 2023 (arXiv 2310.12371) found that training needs overlap and gain perturbation.
+extends: diarization
 duration: 20
-speakers: [1, 4]
-silence: {mean: 0.3, var: 0.02}
-overlap: {mean: 0.1, var: 0.004}
-bridge: 0.1
-levels: {session_db: [-50, -15], speaker_db: [-5, 5], turn_db: [-3, 3]}
-reverb: {prob: 0.5}
+speakers: {0: 1, 1: 4, 2: 6, 3: 3, 4: 2}
+silence: {mean: 0.38, var: 0.07}
+overlap: {mean: 0.1, var: 0.006}
+bridge: [0.2, 1.2]
+levels: {session_db: [-48, -20], speaker_db: [-6, 4], turn_db: [-4, 3]}
 noise:
-  prob: 0.7
-  snr_db: [3, 25]
-  # With steady noise alone, a model takes whatever rises over the background for speech.
-  events: {per_minute: 24, level_db: [0, 30], duration: [0.2, 2.5]}
+  snr_db: [3, 35]
+  layers:
+    events: {prob: 0.7, per_minute: [5, 40], level_db: [-30, 0]}
+    activity: {level_db: [-32, -8]}
+    music: {prob: 0.12, level_db: [-25, -5]}
+    talk: {prob: 0.4}
+sounds:
+  breath: {source: "generated:breaths", prob: 0.6, before_turns: 0.3, per_minute: 3, level_db: [-30, -10]}
+effects:
+  mix: [{effect: gain_control, prob: 0.1}, {effect: gate, prob: 0.1}]
 targets: {frame_shift: 0.02}
