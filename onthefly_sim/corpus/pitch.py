@@ -36,7 +36,7 @@ def _measure(store: Store, speaker: int) -> float:
         span = store.words[first, 0], store.words[first + count - 1, 1]
         starts = np.linspace(*span, FRAMES_PER_UTTERANCE, endpoint=False).astype(np.int64)
         frames.append(np.pad(store.samples(row), (0, size))[starts[:, None] + np.arange(size)])
-    periods = _periods(np.concatenate(frames).astype(float), store.sample_rate) if frames else []
+    periods = _periods(np.concatenate(frames).astype(float), store.sample_rate) if frames else np.empty(0)
     return store.sample_rate / float(np.median(periods)) if len(periods) else 0.0
 
 

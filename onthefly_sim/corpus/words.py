@@ -49,7 +49,7 @@ def gather_words(
             break
         filled += read_utterance(utterances, words, order[slot], skip, out[filled:count])
         skip, slot = 0, slot + 1 if slot + 1 < stop else first
-    return filled
+    return int(filled)
 
 
 @kernel

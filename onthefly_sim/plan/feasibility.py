@@ -56,7 +56,9 @@ def _check_speakers(corpus: Corpus, config: Config) -> None:
 
 def _tries(planner: ConversationPlanner, count: int, duration: float) -> Iterator[Conversation]:
     """Sessions at the means of the config's ratios."""
-    silence, overlap = (ratio and ratio.mean for ratio in (planner.config.silence, planner.config.overlap))
+    silence, overlap = (
+        ratio.mean if ratio else None for ratio in (planner.config.silence, planner.config.overlap)
+    )
     for index in range(TRIES):
         key = Key(0, 0, index)
         yield planner.converse(
@@ -65,22 +67,17 @@ def _tries(planner: ConversationPlanner, count: int, duration: float) -> Iterato
 
 
 def _check_reach(planner: ConversationPlanner, count: int, duration: float) -> None:
-    config = planner.config
+    asked = {"silence": planner.config.silence, "overlap": planner.config.overlap}
     for scene, speech, _ in _tries(planner, count, duration):
-        delivered = speech.timeline.ratios(scene.length)
         # A ratio that the turn model chose, or a single speaker's overlap, is not the config's.
-        missed = [
-            (name, target, got)
-            for name, target, got in zip(
-                ("silence", "overlap"), (scene.silence, scene.overlap), delivered, strict=True
-            )
-            if (asked := getattr(config, name))
-            and target == asked.mean
-            and abs(got - target) > LARGEST_MISS[scene.turn_unit]
+        misses = [
+            (abs(got - ratio.mean), name, ratio.mean, got)
+            for (name, ratio), got in zip(asked.items(), speech.timeline.ratios(scene.length), strict=True)
+            if ratio and getattr(scene, name) == ratio.mean
         ]
-        if not missed:
+        if not misses or max(misses)[0] <= LARGEST_MISS[scene.turn_unit]:
             return
-    name, target, got = max(missed, key=lambda miss: abs(miss[1] - miss[2]))
+    _, name, target, got = max(misses)
     raise ConfigError(
         f"{name}: {target:g} is out of reach for {count} speakers in {duration:g} s, where a session had "
         f"{got:.2f}; move it that way, use longer sessions, or loosen the bounds and units of the turns"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from onthefly_sim.base.kernels import kernel
+from onthefly_sim.turns.draft import as_int64
 from onthefly_sim.turns.pool import WordPool, count_uses, forget_words, phrase_end, usual_length
 
 LONGEST_BACKCHANNEL_FRAMES = 100
@@ -31,4 +32,4 @@ def fill_backchannels(turns: np.ndarray, pool: WordPool, speakers: int, draws: n
             last = phrase_end(pool.words, best)
             turn.first, turn.count, turn.length = best, last + 1 - best, usual_length(pool, best, last)
             turn.gap, turn.is_fixed = min(turn.gap, -turn.length), True
-            count_uses(pool, turn.first, turn.count, np.int64(1))
+            count_uses(pool, turn.first, turn.count, as_int64(1))

@@ -11,7 +11,7 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.kernels import kernel
 from onthefly_sim.base.randomness import Key
 from onthefly_sim.base.settings import Range, Settings
-from onthefly_sim.turns.draft import TURN, Draft, Scene, write_turn
+from onthefly_sim.turns.draft import TURN, Draft, Scene, as_int64, write_turn
 from onthefly_sim.turns.layout import (
     EARLIEST_START,
     ENDS,
@@ -72,6 +72,7 @@ class ClosedLoop(TurnModel):
         return scene
 
     def draft(self, scene: Scene, pool: WordPool, rng: np.random.Generator) -> Draft:
+        assert scene.silence is not None and scene.overlap is not None
         draft = Draft(np.empty(0), pause_bounds=self.pause_bounds, overlap_bounds=self.overlap_bounds)
         least = min(self.min_dominance, 1 / scene.speakers)
         shares = least + (1 - least * scene.speakers) * rng.dirichlet([self.dominance] * scene.speakers)
@@ -114,20 +115,20 @@ def _converse(
     state = empty_state(rules)
     talk_left = int(rules.length * (1 - silence) * (1 + overlap))
     shortest = SHORTEST_SENTENCE_FRAMES * pool.frame + 2 * pool.padding
-    total = natural = np.int64(0)
-    speaker = np.int64(-1)
+    total = natural = as_int64(0)
+    speaker = as_int64(-1)
     while total == 0 or (talk_left > shortest and total < len(turns)):
         if total == 0 or rng.random() < turn_prob:
             speaker = _next_speaker(shares, speaker, rng.random())
         count = 1 + rng.negative_binomial(k, p)
         first, count, samples = find_words(
-            pool, speaker, count, shortest, np.int64(0), NO_LIMIT, rng.random()
+            pool, speaker, count, shortest, as_int64(0), NO_LIMIT, rng.random()
         )
         if samples > talk_left:
             first, count, samples = find_words(
-                pool, speaker, np.int64(0), talk_left, pool.frame, NO_LIMIT, rng.random()
+                pool, speaker, as_int64(0), talk_left, pool.frame, NO_LIMIT, rng.random()
             )
-        count_uses(pool, first, count, np.int64(1))
+        count_uses(pool, first, count, as_int64(1))
 
         # The sentence becomes one turn, or several around the natural pauses that it keeps.
         opening, talk, paused, pause, begin = total, 0, 0, 0, first
@@ -171,4 +172,4 @@ def _converse(
             latest = state[LATEST_END]
             start = place(state, rules, speaker, end + turn.gap, turn.length)
             turn.gap, end = start - latest, start + turn.length
-    return int(total)
+    return total

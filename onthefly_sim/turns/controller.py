@@ -16,7 +16,7 @@ import numpy as np
 from onthefly_sim.base.kernels import kernel
 from onthefly_sim.turns import phrases, repairs
 from onthefly_sim.turns.backchannels import fill_backchannels
-from onthefly_sim.turns.draft import TURN, Draft, Scene, set_starts, total_talk, without_empty
+from onthefly_sim.turns.draft import TURN, Draft, Scene, as_int64, set_starts, total_talk, without_empty
 from onthefly_sim.turns.fallbacks import stacked_draft
 from onthefly_sim.turns.layout import (
     LEAST_OVERLAP_SCALE,
@@ -276,5 +276,5 @@ def fill_in_place(turns: np.ndarray, rules: Rules, pool: WordPool, draws: np.nda
             turn.length = 0
         else:
             turn.length, limits[turn.speaker] = min(turn.length, longest[at]), turn.start - rules.own_gap
-    fill_turns(pool, turns, np.int64(0), longest, draws)
+    fill_turns(pool, turns, as_int64(0), longest, draws)
     return without_empty(turns)

@@ -82,4 +82,4 @@ def _draw_lines(scene: Scene, rng: np.random.Generator) -> list[SourceUtterance]
     lines = corpus.dialogue(name, max(PHRASE_PAUSE_SECONDS, scene.bridge / scene.sample_rate))
     talk = scene.duration * (1 - (scene.silence or 0)) * (1 + (scene.overlap or 0))
     to_the_end = np.cumsum([line.duration for line in reversed(lines)])
-    return lines[rng.integers(max(1, np.sum(to_the_end >= talk))) :]
+    return lines[rng.integers(max(1, int(np.sum(to_the_end >= talk)))) :]

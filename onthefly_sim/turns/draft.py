@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from onthefly_sim.corpus.utterances import SourceUtterance
 
 TurnUnit = Literal["word", "phrase", "utterance"]
+as_int64: Any = np.int64
+"""For a constant that one kernel passes to another, which numba would otherwise compile for that value."""
 SHORTEST_TURN_SECONDS = 0.05
 MOST_TURNS_PER_SECOND = 100
 

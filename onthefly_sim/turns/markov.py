@@ -19,6 +19,7 @@ from onthefly_sim.turns.draft import (
     Draft,
     DraftBudget,
     Scene,
+    as_int64,
     cost_of,
     write_turn,
 )
@@ -148,9 +149,9 @@ def _converse(
     """
     rest, ends = scene.own_gap + MARGIN, np.full(scene.speakers, -np.inf)
     inside = np.empty(MOST_BACKCHANNELS_IN_A_TURN)
-    speaker, transition = rng.integers(0, scene.speakers), np.int64(SWITCH)
+    speaker, transition = int(rng.integers(0, scene.speakers)), as_int64(SWITCH)
     start, latest_end, deficit = rng.exponential(model.switch_pause), 0.0, 0.0
-    count, used, tail = np.int64(0), 0.0, -1
+    count, used, tail = as_int64(0), 0.0, -1
     while count + len(inside) < len(turns):
         length = model.turn_median * math.exp(model.turn_sigma * rng.standard_normal())
         alone, backchannels, inside_seconds = max(start, latest_end), 0, 0.0

@@ -77,7 +77,8 @@ class TurnModel(Named):
         """As many proposed turns as fill the scene."""
         budget, used = DraftBudget.of(scene), 0.0
         rows: list[tuple[int, int, int]] = []
-        utterances, shortest = {}, scene.samples(SHORTEST_TURN_SECONDS)
+        utterances: dict[int, SourceUtterance] = {}
+        shortest = scene.samples(SHORTEST_TURN_SECONDS)
         latest_end, last_end, tail = 0, None, 0
         for speaker, gap, duration, utterance in map(partial(self._checked, scene), self.propose(scene, rng)):
             start, length = latest_end + scene.samples(gap), max(scene.samples(duration), shortest)

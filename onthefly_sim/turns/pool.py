@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onthefly_sim.base.kernels import kernel
-from onthefly_sim.turns.draft import Scene
+from onthefly_sim.turns.draft import Scene, as_int64
 
 POOL_WORD = np.dtype(
     [
@@ -33,7 +33,7 @@ SPLICE_SHARE_OF_BRIDGE, SPLICE_SECONDS = 0.7, 0.14
 # What the search weighs, in units of missing the wanted length by 10 ms.
 COST_OF_CUT_IN_FLUENT_SPEECH = 0.5
 COST_OF_REPEAT = 8.0
-NO_LIMIT = np.int64(2**60)
+NO_LIMIT: int = as_int64(2**60)
 
 
 class WordPool(NamedTuple):
@@ -131,7 +131,7 @@ def count_uses(pool: WordPool, first: int, count: int, change: int) -> None:
 
 @kernel
 def forget_words(pool: WordPool, turn: Any) -> None:
-    count_uses(pool, turn.first, turn.count, np.int64(-1))
+    count_uses(pool, turn.first, turn.count, as_int64(-1))
     turn.count = turn.is_fixed = 0
 
 
@@ -201,9 +201,9 @@ def fill_turn(pool: WordPool, turn: Any, length: int, leeway: int, longest: int,
             turn.length = length
             return
         forget_words(pool, turn)
-    found = find_words(pool, turn.speaker, np.int64(0), length, leeway, longest, draw)
+    found = find_words(pool, turn.speaker, as_int64(0), length, leeway, longest, draw)
     turn.first, turn.count, turn.length = found
-    count_uses(pool, turn.first, turn.count, np.int64(1))
+    count_uses(pool, turn.first, turn.count, as_int64(1))
 
 
 @kernel

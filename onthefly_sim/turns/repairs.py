@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from onthefly_sim.base.kernels import kernel
-from onthefly_sim.turns.draft import TURN, total_talk, without_empty, write_turn
+from onthefly_sim.turns.draft import TURN, as_int64, total_talk, without_empty, write_turn
 from onthefly_sim.turns.pool import NO_LIMIT, WordPool, fill_turn, forget_words
 
 SHORTEST_TURN_FRAMES, SHORTEST_WORD_FRAMES, SHORTEST_ADDED_FRAMES = 20, 9, 25
@@ -28,7 +28,7 @@ def _shuffled(count: int, rng: np.random.Generator) -> np.ndarray:
             mask >>= 1
         other = last + 1
         while other > last:
-            other = rng.integers(0, 2**32) & mask
+            other = int(rng.integers(0, 2**32)) & mask
         order[last], order[other] = order[other], order[last]
     return order
 
@@ -42,7 +42,7 @@ def hear_everyone(turns: np.ndarray, speakers: int, pool: WordPool, rng: np.rand
     grown = np.empty(count + len(missing), TURN)
     for at in range(count):
         grown[at] = turns[at]
-    for choice in _shuffled(np.int64(len(missing)), rng):
+    for choice in _shuffled(as_int64(len(missing)), rng):
         place = int(rng.random() * (count + 1))
         like = grown[int(rng.random() * count)]
         gap, length = like.gap, max(min(like.length, fair_share), SHORTEST_ADDED_FRAMES * pool.frame)
@@ -107,7 +107,7 @@ def close_own_pauses(turns: np.ndarray, samples: int, pool: WordPool, rng: np.ra
         if turn.start + turn.length >= latest_end:
             holder, latest_end = at, turn.start + turn.length
     is_closed = np.zeros(count, np.int64)
-    for hold in _shuffled(np.int64(count), rng):
+    for hold in _shuffled(as_int64(count), rng):
         is_closed[hold], samples = True, samples - holds[hold, 2]
         if samples <= 0:
             break
