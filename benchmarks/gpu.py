@@ -4,6 +4,7 @@ import argparse
 import os
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from unittest import mock
 
@@ -14,14 +15,26 @@ import onthefly_sim as ots
 from benchmarks import options
 from benchmarks.generated_store import generate_store
 from onthefly_sim.acoustics.reverb import Reverb, bank_from_arrays
+from onthefly_sim.labels.formats import FORMATS
 
 TIMED = ots.Config(duration=90, speakers=4, noise={"prob": 1})
-OPTIONS = {name: options.OPTIONS[name] for name in ("speed", "telephone", "48 kHz", "stems")}
+OPTIONS = {
+    name: options.OPTIONS[name]
+    for name in ("speed", "telephone", "48 kHz", "stems", "drift on each speaker", "enrollment")
+}
+# Without those that round to steps, such as mu-law, where a last bit would decide a whole step.
+_EFFECTS = [
+    {"effect": name, "prob": 0.3}
+    for name in ("drift", "packet_loss", "gain_control", "clipping", "band_limit", "equaliser")
+]
 CHECKED = ots.Config(
     duration=[8, 12],
     speed=[0.9, 1, 1.1],
-    noise={"prob": 0.7},
+    noise={"prob": 0.7, "layers": {"breaths": {"source": "generated:breaths", "per_minute": 20}}},
     channel={"prob": 0.3, "codec": None},
+    sounds={"breath": {"source": "generated:breaths", "per_minute": 10}},
+    effects={"speaker": _EFFECTS, "mix": _EFFECTS},
+    enrollment=1,
     stems=True,
     anechoic=True,
 )
@@ -65,9 +78,20 @@ def check_against_cpu(corpus: ots.Corpus, device: torch.device) -> float:
             torch.use_deterministic_algorithms(False)
             if device.type == "cuda":
                 torch.cuda.set_sync_debug_mode("default")
-        for name in ("audio", "stems", "noise", "anechoic", "targets"):
+        for name in ("audio", "stems", "noise", "anechoic", "enrollment", "targets"):
             worst = max(worst, float((getattr(batch, name).cpu() - getattr(expected, name)).abs().max()))
     return worst
+
+
+def check_formats(corpus: ots.Corpus, device: torch.device) -> None:
+    """Every batch format but lhotse's, which needs that package, from workers against the CPU."""
+    for name in sorted(set(FORMATS) - {"lhotse"}):
+        dataset = gpu_dataset(corpus, ots.Config(duration=10, targets={"format": name}), 4)
+        (found,) = ots.SessionLoader(dataset, 4, 1, device)
+        expected = dataset.collate([dataset.session(index) for index in range(4)], "cpu").to("cpu")
+        fields = [dict(one) if isinstance(one, Mapping) else tuple(one) for one in (found, expected)]
+        torch.testing.assert_close(*fields, atol=1e-4, rtol=0, check_device=False)
+    print("all formats agree with the CPU")
 
 
 def time_mixing(corpus: ots.Corpus, config: ots.Config, resident: bool) -> tuple[float, float]:
@@ -86,9 +110,9 @@ def time_mixing(corpus: ots.Corpus, config: ots.Config, resident: bool) -> tuple
     return with_transfer, without
 
 
-def time_stream(corpus: ots.Corpus, resident: bool, workers: int, hours: float) -> float:
+def time_stream(corpus: ots.Corpus, config: ots.Config, resident: bool, workers: int, hours: float) -> float:
     """Seconds to deliver `hours` of fresh sessions on the GPU with their targets, worker start included."""
-    dataset = gpu_dataset(corpus, TIMED, round(hours * 3600 / 90), resident)
+    dataset = gpu_dataset(corpus, config, round(hours * 3600 / 90), resident)
     began = time.perf_counter()
     for _ in ots.SessionLoader(dataset, 32, workers, "cuda"):
         pass
@@ -105,17 +129,18 @@ def report_times(corpus: ots.Corpus, workers: int, hours: float) -> None:
             f"peak {torch.cuda.max_memory_allocated() / 1e9:.1f} GB"
         )
 
-    def stream(name: str, resident: bool) -> None:
-        mixing(name, TIMED, resident)
-        seconds = time_stream(corpus, resident, workers, hours)
+    def stream(name: str, resident: bool, config: ots.Config = TIMED) -> None:
+        mixing(name, config, resident)
+        seconds = time_stream(corpus, config, resident, workers, hours)
         print(f"{name}: {hours:g} h on {workers} workers in {seconds:.1f} s")
 
     stream("default", False)
     stream("resident", True)
+    stream("resident, the diarization preset", True, ots.Config.preset("diarization"))
     with mock.patch("onthefly_sim.render.renderer.RESIDENT_NOISE_BYTES", 0):
         stream("default, as with noise too large to stay on the GPU", False)
     with mock.patch("onthefly_sim.render.backends.device.triton_kernels", return_value=None):
-        mixing("resident, without Triton", TIMED, True)
+        stream("resident, without Triton", True)
     for name, changes in OPTIONS.items():
         mixing(f"resident, {name}", TIMED.replace(**changes), True)
 
@@ -139,6 +164,7 @@ def main() -> None:
         print(f"largest difference from the CPU: {difference:.1e}")
         if difference > 1e-4:
             raise SystemExit("that is over 1e-4")
+        check_formats(corpus, device)
         if device.type == "cuda":
             report_times(corpus, args.workers, args.hours)
 

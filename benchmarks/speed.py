@@ -104,6 +104,10 @@ def main() -> None:
         "FFT": fft_round_trip(),
         "clean": stream(corpus, CLEAN),
         "reverb and noise": stream(corpus, WET.replace(noise={"source": args.noise})),
+        "diarization": stream(corpus, ots.Config.preset("diarization")),
+        "10 s, clean": stream(corpus, CLEAN.replace(duration=10)),
+        "10 s, both": stream(corpus, WET.replace(duration=10)),
+        "10 s crops, both": stream(corpus, WET.replace(crop=10)),
     }
     if args.index_only:
         work["index-only, clean"] = stream(ots.Corpus.open(args.index_only), CLEAN)

@@ -34,14 +34,16 @@ def rows() -> dict[str, dict[str, tuple[ots.Config, int]]]:
     wet = clean.replace(**WET)
     sizes = {}
     for name, config in (("clean", clean), ("reverb and noise", wet)):
-        for seconds in (5, 9, 20, 90, 900, 3600):
+        for seconds in (5, 10, 20, 90, 900, 3600):
             sizes[f"{name}, {seconds} s"] = config.replace(duration=seconds), max(1, min(64, 1440 // seconds))
         for speakers in (1, 16):
             sizes[f"{name}, {speakers} speakers"] = config.replace(speakers=speakers), 16
         for batch_size in (1, 256):
             sizes[f"{name}, batches of {batch_size}"] = config, batch_size
     return {
-        "presets": {name: (ots.Config.preset(name, duration=90), 16) for name in preset_names()},
+        "presets": {
+            name: (ots.Config.preset(name), 2 if name == "libricss" else 16) for name in preset_names()
+        },
         "formats": {name: (clean.replace(targets={"format": name}), 16) for name in FORMATS},
         "sizes": sizes,
     }

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import soxr
+from scipy.signal import resample_poly
 
 from onthefly_sim.acoustics.generated.parts import reverberated, shaped
 from onthefly_sim.acoustics.noise_set import NoiseClip, write_clips
@@ -23,7 +23,7 @@ def build_distant_talk(
         speakers.append(speaker)
         first = rng.integers(max(len(samples) - _LONGEST_SECONDS * rate, 0) + 1)
         audio = samples[first : first + _LONGEST_SECONDS * rate] + rng.random(1)
-        audio = np.pad(soxr.resample(audio, rate, sample_rate), (0, sample_rate // 4))
+        audio = np.pad(resample_poly(audio, sample_rate, rate), (0, sample_rate // 4))
         audio = reverberated(rng, audio, sample_rate, rng.uniform(0.4, 1.2), rng.uniform(-15, -3))
         corner, db_per_octave = 400 * 2 ** rng.uniform(0, 3), rng.uniform(-14, -5)
         hertz, decibels = np.array([20, 80, corner, 64 * corner]), np.array([-60, 0, 0, 6 * db_per_octave])

@@ -1,13 +1,13 @@
-"""Prepares one measured response: finds its direct sound, and where it sinks into the noise."""
+"""Prepares one measured room impulse response (RIR): finds its direct sound and its audible end."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from onthefly_sim.acoustics.rir import LEAD_SECONDS, finish
+from onthefly_sim.acoustics.rir import DELAY_SECONDS, finish
 
 MAX_SECONDS = 60
-"""A longer file is not a response."""
+"""A longer file is not an RIR."""
 
 _ARRAY_LEAD_SECONDS = 0.02
 _ONSET_DB = -20
@@ -18,7 +18,7 @@ _INAUDIBLE_DB = -62
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
+class MeasuredRir:
     """`whole` and its `direct` sound alone, float32 [channels, taps], with `rt60` in seconds."""
 
     whole: np.ndarray
@@ -26,12 +26,12 @@ class Measured:
     rt60: float
 
 
-def measured_lead(channels: int, sample_rate: int) -> int:
-    """An array's size is unknown, so its lead allows for microphones up to 6 m apart."""
-    return round((LEAD_SECONDS if channels == 1 else _ARRAY_LEAD_SECONDS) * sample_rate)
+def measured_delay(channels: int, sample_rate: int) -> int:
+    """An array's size is unknown, so the direct-path delay allows for microphones up to 6 m apart."""
+    return round((DELAY_SECONDS if channels == 1 else _ARRAY_LEAD_SECONDS) * sample_rate)
 
 
-def prepare_response(audio: np.ndarray, sample_rate: int) -> Measured | None:
+def prepare_rir(audio: np.ndarray, sample_rate: int) -> MeasuredRir | None:
     """`audio` [channels, samples] aligned, trimmed and at unit gain. None if silent or if it never decays."""
     if not audio.size:
         return None
@@ -40,23 +40,23 @@ def prepare_response(audio: np.ndarray, sample_rate: int) -> Measured | None:
         audio -= np.median(audio, axis=1, keepdims=True)
     if not audio.any(axis=1).all():
         return None
-    lead, pulse = measured_lead(len(audio), sample_rate), round(_PULSE_SECONDS * sample_rate)
+    delay, pulse = measured_delay(len(audio), sample_rate), round(_PULSE_SECONDS * sample_rate)
     arrivals = np.array([direct_sound(channel, sample_rate) for channel in audio])
     audible = _audible_length(np.square(audio[:, arrivals[0] :]).sum(axis=0), sample_rate)
     if audible is None:
         return None
-    whole = np.pad(audio, [(0, 0), (lead, 0)])[:, arrivals[0] : arrivals[0] + lead + audible]
-    arrivals = np.clip(arrivals - arrivals[0] + lead, 0, 2 * lead)
+    whole = np.pad(audio, [(0, 0), (delay, 0)])[:, arrivals[0] : arrivals[0] + delay + audible]
+    arrivals = np.clip(arrivals - arrivals[0] + delay, 0, 2 * delay)
     # What comes before the direct sound is noise, and would be heard ahead of the label.
     whole *= np.clip((np.arange(whole.shape[1]) - arrivals[:, None]) / pulse + 2, 0, 1)
     direct = (np.arange(arrivals.max() + 1) == arrivals[:, None]).astype(np.float32)
-    after_direct = np.square(whole[:, lead + 4 * pulse :]).sum(axis=0)
-    return Measured(finish(whole, sample_rate), direct, _decay_time(after_direct, sample_rate))
+    after_direct = np.square(whole[:, delay + 4 * pulse :]).sum(axis=0)
+    return MeasuredRir(finish(whole, sample_rate), direct, _decay_time(after_direct, sample_rate))
 
 
-def direct_sound(response: np.ndarray, sample_rate: int) -> int:
+def direct_sound(rir: np.ndarray, sample_rate: int) -> int:
     """The peak of the first pulse that comes within 20 dB of the largest and stands out of the noise."""
-    size = np.abs(response)
+    size = np.abs(rir)
     threshold = size.max() * 10 ** (_ONSET_DB / 20)
     if len(size) > 10 * _FRAME_SECONDS * sample_rate:
         # Gaussian noise stays under eight times its median size.
@@ -85,7 +85,7 @@ def _audible_length(energy: np.ndarray, sample_rate: int) -> int | None:
     knee = int(knees[np.argmin((shapes * level).sum(axis=1) / np.linalg.norm(shapes, axis=1))])
     last_echo = np.flatnonzero(level > np.median(level[knee:]) + 10).max(initial=0)
     end = int(max(knee, last_echo)) + 1
-    # A floor is flat for longer than a few frames; otherwise the response simply ends.
+    # A noise floor is flat for longer than a few frames; otherwise the RIR simply ends.
     return end * frame if end < 0.9 * count else length
 
 

@@ -1,4 +1,4 @@
-"""Builds a bank from measured responses, and groups those that sound like one room."""
+"""Builds a bank from measured RIRs, and groups those that sound like one room."""
 
 import hashlib
 import itertools
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from onthefly_sim.acoustics.measured_rir import MAX_SECONDS, Measured, measured_lead, prepare_response
+from onthefly_sim.acoustics.measured_rir import MAX_SECONDS, MeasuredRir, measured_delay, prepare_rir
 from onthefly_sim.acoustics.room_settings import MAX_POSITIONS
 from onthefly_sim.base.errors import DataError
 from onthefly_sim.base.threads import map_on_threads
@@ -17,14 +17,14 @@ from onthefly_sim.io.audio_sources import AudioSource, report_left_out
 from onthefly_sim.io.cache import digest
 from onthefly_sim.io.ragged import write_index, write_items
 
-Entry = tuple[str, str, Measured | None]
-"""A response's name, the checksum of its source, and the response if it is usable."""
+Entry = tuple[str, str, MeasuredRir | None]
+"""An RIR's name, the checksum of its source, and the RIR if it is usable."""
 
 _ALIKE_RT60_RATIO = 1.5
 _UNUSABLE = "silent, or not decaying as a room response does"
 
 
-def decode_responses(source: AudioSource, channels: int, sample_rate: int) -> Iterator[Entry]:
+def decode_rirs(source: AudioSource, channels: int, sample_rate: int) -> Iterator[Entry]:
     """Every recording of `source`, on all cores."""
     import soxr
 
@@ -42,7 +42,7 @@ def decode_responses(source: AudioSource, channels: int, sample_rate: int) -> It
         if rate != sample_rate:
             # The resampler drops what rings beyond the ends, which is half of a pulse on the first sample.
             audio = soxr.resample(np.pad(audio.T, [(rate // 100, rate // 100), (0, 0)]), rate, sample_rate).T
-        return recording.id, original, prepare_response(audio, sample_rate)
+        return recording.id, original, prepare_rir(audio, sample_rate)
 
     return map_on_threads(decode, source.excerpts(), f"Reading {source.path.name}")
 
@@ -54,20 +54,20 @@ def checksum(audio: np.ndarray) -> str:
 def build_measured(
     folder: Path, entries: Iterable[Entry], origin: str, sample_rate: int, positions: int
 ) -> None:
-    """Fill `folder` with one room around each usable response. `origin` names them all in errors."""
+    """Fill `folder` with one room around each usable RIR. `origin` names them all in errors."""
     names, checksums, rt60, taps, left_out, channels = [], [], [], [], [], []
 
     def items() -> Iterator[np.ndarray]:
-        for name, original, response in entries:
-            if response is None:
+        for name, original, rir in entries:
+            if rir is None:
                 left_out.append(name)
                 continue
             names.append(name)
             checksums.append(original)
-            rt60.append(response.rt60)
-            taps.append([response.whole.shape[1], response.direct.shape[1]])
-            channels.append(len(response.whole))
-            yield from (response.whole, response.direct)
+            rt60.append(rir.rt60)
+            taps.append([rir.whole.shape[1], rir.direct.shape[1]])
+            channels.append(len(rir.whole))
+            yield from (rir.whole, rir.direct)
 
     write_items(folder, items(), "<f4")
     if not names:
@@ -77,7 +77,7 @@ def build_measured(
         folder,
         fingerprint=digest([sample_rate, positions, checksums]),
         channels=channels[0],
-        lead=measured_lead(channels[0], sample_rate),
+        lead=measured_delay(channels[0], sample_rate),
         taps=taps,
         rt60=rt60,
         members=companions(names, np.array(rt60), positions),
@@ -85,7 +85,7 @@ def build_measured(
 
 
 def companions(names: list[str], rt60: np.ndarray, positions: int) -> np.ndarray:
-    """int64 [responses, positions]: each response, then those most likely to come from its room.
+    """int64 [responses, positions]: each RIR, then those most likely to come from its room.
 
     Among responses of similar RT60, the ones whose names begin with the most words in common come
     first, which covers both a folder per room and a prefix per room. Then RT60 alone decides.

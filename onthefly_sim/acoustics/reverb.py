@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from onthefly_sim.acoustics.measured_rir import prepare_response
-from onthefly_sim.acoustics.measured_rooms import build_measured, checksum, decode_responses
+from onthefly_sim.acoustics.measured_rir import prepare_rir
+from onthefly_sim.acoustics.measured_rooms import build_measured, checksum, decode_rirs
 from onthefly_sim.acoustics.microphones import Microphones
 from onthefly_sim.acoustics.room_bank import Geometry, Room, RoomBank
 from onthefly_sim.acoustics.room_settings import MAX_POSITIONS, Reverb
@@ -54,9 +54,7 @@ def bank_from_arrays(
     checksums = [checksum(array) for array in arrays]
 
     def build(folder: Path) -> None:
-        entries = (
-            (str(n), checksums[n], prepare_response(array, sample_rate)) for n, array in enumerate(arrays)
-        )
+        entries = ((str(n), checksums[n], prepare_rir(array, sample_rate)) for n, array in enumerate(arrays))
         build_measured(folder, entries, "the given arrays", sample_rate, positions)
 
     folder = cached_folder("responses", [_VERSION, sample_rate, positions, checksums], build)
@@ -75,7 +73,7 @@ def _measured_folder(path: str, channels: int, sample_rate: int, positions: int)
     source = AudioSource.find(path, "reverb.source")
 
     def build(folder: Path) -> None:
-        entries = decode_responses(source, channels, sample_rate)
+        entries = decode_rirs(source, channels, sample_rate)
         build_measured(folder, entries, str(source.path), sample_rate, positions)
 
     return cached_folder("responses", [_VERSION, sample_rate, positions, channels, source.stamps()], build)

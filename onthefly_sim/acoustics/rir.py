@@ -1,10 +1,10 @@
-"""What simulated and measured responses share: their lead, their gain and where they end."""
+"""What simulated and measured RIRs share: their direct-path delay, their gain and where they end."""
 
 import numpy as np
 
-LEAD_SECONDS = 0.005
+DELAY_SECONDS = 0.005
 TRIM_DB = -50.0
-"""A response ends where the energy still to come falls this far below the whole."""
+"""An RIR ends where the energy still to come falls this far below the whole."""
 
 _FADE_SECONDS = 0.002
 
@@ -15,24 +15,24 @@ def speech_spectrum(hertz: np.ndarray) -> np.ndarray:
     return power / power.sum()
 
 
-def speech_gain(responses: np.ndarray, sample_rate: int) -> np.ndarray:
-    """The RMS gain [..., 1, 1] that `responses` [..., channels, taps] give speech, over all channels.
+def speech_gain(rirs: np.ndarray, sample_rate: int) -> np.ndarray:
+    """The RMS gain [..., 1, 1] that `rirs` [..., channels, taps] give speech, over all channels.
 
     Plain energy would also count DC and high treble, where speech has no power.
     """
     from scipy import fft
 
-    size = fft.next_fast_len(max(responses.shape[-1], sample_rate // 16), real=True)
+    size = fft.next_fast_len(max(rirs.shape[-1], sample_rate // 16), real=True)
     weight = speech_spectrum(fft.rfftfreq(size, 1 / sample_rate))
-    power = (np.abs(fft.rfft(responses, size)) ** 2 * weight).sum(axis=-1, keepdims=True)
+    power = (np.abs(fft.rfft(rirs, size)) ** 2 * weight).sum(axis=-1, keepdims=True)
     return np.sqrt(power.mean(axis=-2, keepdims=True))
 
 
-def finish(responses: np.ndarray, sample_rate: int) -> np.ndarray:
-    """`responses` [..., channels, taps] as float32 with unit gain for speech, less their negligible tail."""
-    energy = np.square(responses).sum(axis=-2)
+def finish(rirs: np.ndarray, sample_rate: int) -> np.ndarray:
+    """`rirs` [..., channels, taps] as float32 with unit gain for speech, less their negligible tail."""
+    energy = np.square(rirs).sum(axis=-2)
     remaining = np.cumsum(energy[..., ::-1], axis=-1)
     audible = int((remaining > remaining[..., -1:] * 10 ** (TRIM_DB / 10)).sum(axis=-1).max())
-    kept = responses[..., : audible + round(_FADE_SECONDS * sample_rate)].astype(np.float32)
+    kept = rirs[..., : audible + round(_FADE_SECONDS * sample_rate)].astype(np.float32)
     kept[..., audible:] *= np.linspace(1, 0, kept.shape[-1] - audible, dtype=np.float32)
     return kept / speech_gain(kept, sample_rate).astype(np.float32)

@@ -1,4 +1,4 @@
-"""A bank of room responses on disk, and the room that a session draws from it."""
+"""A bank of room impulse responses (RIRs) on disk, and the room that a session draws from it."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Room:
 
     @property
     def lead(self) -> int:
-        """The tap at which the direct sound reaches the first microphone."""
+        """The direct-path delay: the tap at which the direct sound reaches the first microphone."""
         return self.bank.lead
 
     @property

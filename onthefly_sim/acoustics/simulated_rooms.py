@@ -13,7 +13,7 @@ import pyroomacoustics
 from scipy import fft, signal, special
 
 from onthefly_sim.acoustics.microphones import Microphones
-from onthefly_sim.acoustics.rir import LEAD_SECONDS, TRIM_DB, finish, speech_gain
+from onthefly_sim.acoustics.rir import DELAY_SECONDS, TRIM_DB, finish, speech_gain
 from onthefly_sim.acoustics.room_geometry import Layout, draw_layout
 from onthefly_sim.acoustics.room_settings import SPEED_OF_SOUND, Reverb, shortest_rt60
 from onthefly_sim.base.threads import map_on_threads
@@ -32,7 +32,7 @@ def build_simulated(folder: Path, reverb: Reverb, sample_rate: int, positions: i
     """Fill `folder` with a bank of `reverb.rooms` rooms."""
     seeds = [np.random.SeedSequence(reverb.seed, spawn_key=[room]).spawn(2) for room in range(reverb.rooms)]
     layouts = [draw_layout(reverb, positions, np.random.default_rng(seed)) for seed, _ in seeds]
-    simulator = Simulator(reverb.microphones, sample_rate)
+    simulator = RoomSimulator(reverb.microphones, sample_rate)
     taps = []
 
     def simulate(room: int) -> tuple[np.ndarray, np.ndarray]:
@@ -50,22 +50,22 @@ def build_simulated(folder: Path, reverb: Reverb, sample_rate: int, positions: i
         folder,
         fingerprint=fingerprint,
         channels=reverb.microphones.channels,
-        lead=simulator.lead,
+        lead=simulator.delay,
         taps=taps,
         members=np.arange(len(taps)).reshape(reverb.rooms, -1),
         **{name: [getattr(layout, name) for layout in layouts] for name in geometry},
     )
 
 
-class Simulator:
+class RoomSimulator:
     """Makes the responses of any room for one array and sample rate."""
 
     def __init__(self, array: Microphones, sample_rate: int) -> None:
         self.array, self.sample_rate = array, sample_rate
         offsets = array.offsets()
         aperture = np.linalg.norm(offsets - offsets[0], axis=1).max() / SPEED_OF_SOUND
-        self.direct_reach = int(np.ceil(aperture * sample_rate)) + _HALF_SINC + 1
-        self.lead = max(round(LEAD_SECONDS * sample_rate), self.direct_reach)
+        self.direct_margin = int(np.ceil(aperture * sample_rate)) + _HALF_SINC + 1
+        self.delay = max(round(DELAY_SECONDS * sample_rate), self.direct_margin)
         self.diffuser = _diffuse_field(array, sample_rate)
         # Images all have one sign, so they pile up at DC.
         self.high_pass = signal.butter(2, _HIGH_PASS_HERTZ, "highpass", fs=sample_rate)
@@ -78,9 +78,9 @@ class Simulator:
         seconds = metres / SPEED_OF_SOUND
         gains = damping[:, None] / metres * self.array.pickup(paths / metres[..., None], layout.turn)
         gains *= np.sqrt(1 - _diffuse_share(seconds - seconds[..., :1]))
-        arrivals = self.lead + (seconds - seconds[:, :1, :1]) * self.sample_rate
+        arrivals = self.delay + (seconds - seconds[:, :1, :1]) * self.sample_rate
 
-        direct = _render(arrivals[..., :1], gains[..., :1], self.lead + self.direct_reach)
+        direct = _render(arrivals[..., :1], gains[..., :1], self.delay + self.direct_margin)
         early_taps = direct.shape[-1] + round(_HANDOVER_SECONDS[1] * self.sample_rate)
         whole = self._tail(layout, seconds[..., 0], early_taps, rng)
         whole[..., :early_taps] += _render(arrivals[..., 1:], gains[..., 1:], early_taps)
@@ -104,7 +104,7 @@ class Simulator:
         else:
             noise *= self.diffuser[0, 0, 0].real
         tail = noise.transpose(1, 0, 2)
-        clock = (np.arange(taps) - self.lead) / rate
+        clock = (np.arange(taps) - self.delay) / rate
         # A shell of images at radius r holds 4 pi r^2 dr / volume of them, each with energy 1 / r^2.
         level = np.sqrt(4 * np.pi * SPEED_OF_SOUND / (layout.size.prod() * rate))
         tail *= (level * 10 ** (-3 * flight[:, :1, None] / layout.rt60)).astype(np.float32)
