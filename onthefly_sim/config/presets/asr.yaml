@@ -12,5 +12,12 @@ bridge: 0.5
 label_padding: 0.05
 levels: {session_db: [-35, -15], speaker_db: [-4, 4], turn_db: [-3, 3]}
 reverb: {prob: 0.5}
-noise: {prob: 0.5, snr_db: [3, 20]}
+# No distant talk, which a recogniser would rightly hear as words.
+noise:
+  prob: 0.7
+  snr_db: [5, 30]
+  layers:
+    events: {source: "generated:events", prob: 0.5, per_minute: [5, 30], level_db: [-32, -8], duration: [0.3, 2]}
+    activity: {source: "generated:activity", prob: 0.4, level_db: [-35, -15]}
+    music: {source: "generated:music", prob: 0.08, level_db: [-28, -12]}
 targets: {frame_shift: 0.02}
