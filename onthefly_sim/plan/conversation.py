@@ -28,6 +28,7 @@ UNITS: tuple[TurnUnit, ...] = ("utterance", "phrase", "word")
 # A Beta distribution may draw exactly 1.
 MOST_SILENCE = 1 - 1e-9
 SHORTEST_SECONDS = 0.25
+TOLERATED_SILENCE = 0.003
 
 
 class Conversation(NamedTuple):
@@ -56,7 +57,19 @@ class ConversationPlanner:
     def plan(self, key: Key, targets: SessionTargets) -> Conversation:
         counts, weights = list(self.config.speakers), list(self.config.speakers.values())
         count = counts[pick(weights, key.low_discrepancy[Dimension.SPEAKERS])]
-        return self.converse(self.set_scene(key, targets, count), key)
+        scene = self.set_scene(key, targets, count)
+        conversation = self.converse(scene, key)
+        # Each pause between a speaker's phrases lasts a bridge or more, which may be too much silence.
+        while scene.bridge > self._least_bridge(scene) and _has_too_much_silence(conversation):
+            scene = replace(scene, bridge=max(scene.bridge // 2, self._least_bridge(scene)))
+            conversation = self.converse(scene, key)
+        return conversation
+
+    def _least_bridge(self, scene: Scene) -> int:
+        """Samples. Word turns close their own pauses instead, and keep the bridge that they drew."""
+        if scene.turn_unit == "word" or not isinstance(self.config.bridge, tuple):
+            return scene.bridge
+        return max(scene.samples(self.config.bridge[0]), 2 * scene.padding + 1)
 
     def set_scene(self, key: Key, targets: SessionTargets, speakers: int) -> Scene:
         config, rate = self.config, self.config.sample_rate
@@ -175,6 +188,11 @@ def _finish(
     # Turns that came with their words may run past the end.
     speech = Speech.of_turns(turns, pool, speakers)
     return Conversation(scene, speech.crop(0, scene.length, scene.sample_rate))
+
+
+def _has_too_much_silence(conversation: Conversation) -> bool:
+    scene, timeline = conversation.scene, conversation.speech.timeline
+    return scene.silence is not None and timeline.ratios(scene.length)[0] > scene.silence + TOLERATED_SILENCE
 
 
 def _draw_label_convention(config: Config, key: Key) -> tuple[int, int]:

@@ -10,17 +10,22 @@ from onthefly_sim.base.settings import Settings, convert
 
 @dataclass(frozen=True)
 class Ratio(Settings):
-    """A Beta distribution given by its mean and variance. A variance of 0 fixes the ratio."""
+    """A Beta distribution from `min` to `max`, by its mean and variance. A variance of 0 fixes the ratio."""
 
     mean: float
     var: float = 0.0
+    min: float = 0.0
+    max: float = 1.0
 
     def check(self) -> None:
         if not 0 <= self.mean <= 1:
             raise ConfigError(f"mean {self.mean:g} is not a possible ratio; use one from 0 to 1")
-        limit = self.mean * (1 - self.mean)
+        self.require("min", 0, 1)
+        self.require("max", self.min, 1)
+        limit = max((self.mean - self.min) * (self.max - self.mean), 0)
         if self.var < 0 or 0 < self.var >= limit:
-            remedy = f"0, or a value between 0 and mean * (1 - mean) = {limit:.4g}" if limit else "0"
+            formula = "mean * (1 - mean)" if self.max - self.min == 1 else "(mean - min) * (max - mean)"
+            remedy = f"0, or a value between 0 and {formula} = {limit:.4g}" if limit else "0"
             raise ConfigError(f"var {self.var:g} is impossible for mean {self.mean:g}; use {remedy}")
 
     def quantile(self, share: float) -> float:
@@ -29,8 +34,10 @@ class Ratio(Settings):
             return self.mean
         from scipy.special import betaincinv
 
-        concentration = self.mean * (1 - self.mean) / self.var - 1
-        return float(betaincinv(self.mean * concentration, (1 - self.mean) * concentration, share))
+        width = self.max - self.min
+        mean, var = (self.mean - self.min) / width, self.var / width**2
+        concentration = mean * (1 - mean) / var - 1
+        return self.min + width * float(betaincinv(mean * concentration, (1 - mean) * concentration, share))
 
 
 def parse_ratio(value: Any) -> Ratio | None:

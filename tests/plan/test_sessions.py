@@ -9,7 +9,7 @@ import pytest
 
 import onthefly_sim as ots
 from onthefly_sim.simulator import Simulator
-from tests.support import FEW_ROOMS, sessions, write_corpus
+from tests.support import FEW_ROOMS, activity, sessions, write_corpus
 
 OPTIONS = {
     "reverb": FEW_ROOMS | {"move_prob": 0.2},
@@ -154,3 +154,23 @@ edges = "lhotse pyroomacoustics torchaudio pytorch_lightning lightning matplotli
 print([name for name in edges.split() if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_a_bounded_ratio_keeps_its_mean_and_variance():
+    ratio = ots.Config(silence={"mean": 0.3, "var": 0.05, "min": 0.1, "max": 0.9}).silence
+    drawn = np.array([ratio.quantile(share) for share in np.arange(0.0005, 1, 0.001)])
+    assert (drawn.mean(), drawn.var(), drawn.min(), drawn.max()) == pytest.approx(
+        (0.3, 0.05, 0.1, 0.9), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("name", ["diarization", "vad"])
+def test_the_task_presets_meet_their_ratios_and_keep_speech_inside_its_labels(speech_corpus, name):
+    config = ots.Config.preset(name, duration=40, stems=True, reverb=None, noise=None)
+    dataset = ots.SessionDataset(speech_corpus, config)
+    made = [session for session in map(dataset.session, range(60)) if session.speakers]
+    misses = [(one.silence - one.target_silence, one.overlap - one.target_overlap) for one in made]
+    assert np.abs(misses).mean() < 0.002
+    for session, stems in zip(made, dataset.collate(made[:4], "cpu").stems.numpy(), strict=False):
+        heard = stems[: len(session.speakers)]
+        assert np.square(heard[~activity(session)]).sum() < 1e-3 * np.square(heard).sum()

@@ -4,7 +4,7 @@
 duration: 90
 speakers: {1: 1, 2: 7, 3: 6, 4: 6}
 # Real recordings have long stretches in which hardly anybody speaks.
-silence: {mean: 0.26, var: 0.06}
+silence: {mean: 0.27, var: 0.055, min: 0.07, max: 0.92}
 overlap: {mean: 0.19, var: 0.02}
 turns: {model: markov, transitions: callhome_chain}
 turn_unit: phrase

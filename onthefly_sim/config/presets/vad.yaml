@@ -3,7 +3,7 @@
 extends: diarization
 duration: 20
 speakers: {0: 1, 1: 4, 2: 6, 3: 3, 4: 2}
-silence: {mean: 0.38, var: 0.07}
+silence: {mean: 0.38, var: 0.07, min: 0.07, max: 0.88}
 overlap: {mean: 0.1, var: 0.006}
 bridge: [0.2, 1.2]
 levels: {session_db: [-48, -20], speaker_db: [-6, 4], turn_db: [-4, 3]}
