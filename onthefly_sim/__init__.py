@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from onthefly_sim.ingest.prepare import prepare as prepare
     from onthefly_sim.integrations.lightning import SessionDataModule as SessionDataModule
     from onthefly_sim.integrations.lightning import SessionMonitor as SessionMonitor
-    from onthefly_sim.labels.formats import batch_format as batch_format
-    from onthefly_sim.labels.frame_targets import frame_target as frame_target
-    from onthefly_sim.labels.text import text_normalizer as text_normalizer
     from onthefly_sim.io.audio import AudioReader as AudioReader
     from onthefly_sim.io.audio import find_audio_files as find_audio_files
     from onthefly_sim.io.rttm import read_rttm as read_rttm
     from onthefly_sim.io.rttm import read_uem as read_uem
+    from onthefly_sim.labels.formats import batch_format as batch_format
+    from onthefly_sim.labels.frame_targets import frame_target as frame_target
+    from onthefly_sim.labels.text import text_normalizer as text_normalizer
     from onthefly_sim.labels.transcript import Transcript as Transcript
     from onthefly_sim.preview.save import save_preview as save_preview
     from onthefly_sim.real.recordings import Recordings as Recordings

@@ -61,7 +61,8 @@ class Planner:
             room = self.rooms.draw(key.stream("room"), speech.timeline.speaker)
         if self.noise:
             noise = self.noise.draw(key.stream("noise"), key.stream("events"), length, self.channels)
-            layers = noise and self.noise.draw_layers(
+        if self.noise and noise:
+            layers = self.noise.draw_layers(
                 key, level, speech.speakers, speech.timeline, length, self.channels
             )
         if config.noise_floor_db:

@@ -41,7 +41,8 @@ def mix_on_cpu(sessions: Sequence[SessionPlan], outputs: Outputs) -> dict[str, t
 
 def mix_session(session: SessionPlan, stems: bool = False, anechoic: bool = False) -> dict[str, np.ndarray]:
     """The signals that a batch holds for this session, by the names of its attributes."""
-    enrollment = session.enrollment and (max(len(session.enrollment.speakers), 1), session.enrollment.length)
+    enrolled = session.enrollment
+    enrollment = (max(len(enrolled.speakers), 1), enrolled.length) if enrolled else None
     outputs = Outputs(session.channels, max(len(session.speakers), 1), stems, anechoic, enrollment)
     return {name: signal[0].numpy() for name, signal in mix_on_cpu([session], outputs).items()}
 

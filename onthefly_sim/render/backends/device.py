@@ -159,7 +159,8 @@ def compare_with_torch(kernels: ModuleType, device: torch.device) -> None:
     def random(*shape: int) -> torch.Tensor:
         return on_device(rng.standard_normal(shape, np.float32))
 
-    table = spans(*rng.integers([ROW, 0, 1], [4000, 5000, 4000], (9, 3)).T, rng.integers(400, size=(9, 2)))
+    sources, starts, lengths = rng.integers([ROW, 0, 1], [4000, 5000, 4000], (9, 3)).T
+    table = spans(sources, starts, lengths, rng.integers(400, size=(9, 2)))
     table[:3, HEAD:] = 100
     packed = vars(Rows.of(table, rng.random(9, np.float32) / 100, size))
     rows = Rows(**{name: on_device(item) if torch.is_tensor(item) else item for name, item in packed.items()})  # type: ignore[arg-type]
