@@ -5,12 +5,12 @@ duration: 90
 speakers: {1: 1, 2: 7, 3: 6, 4: 6}
 # Real recordings have long stretches in which hardly anybody speaks.
 silence: {mean: 0.27, var: 0.055, min: 0.07, max: 0.92}
-overlap: {mean: 0.19, var: 0.02}
-turns: {model: markov, transitions: callhome_chain}
+overlap: {mean: 0.21, var: 0.008}
+turns: {model: markov, transitions: callhome_chain, turn_median: 2.2, boost: 2}
 turn_unit: phrase
-bridge: [0.2, 1.0]
+bridge: [0.3, 1.2]
 label_padding: [0, 0.04]
-speed: [0.85, 0.92, 1, 1.08, 1.15]
+speed: [0.92, 1, 1.06, 1.12]
 levels: {session_db: [-38, -20], speaker_db: [-4, 4], turn_db: [-2, 2]}
 reverb: {prob: 0.65, rt60: [0.15, 0.7]}
 noise:
@@ -20,7 +20,7 @@ noise:
     events: {source: "generated:events", prob: 0.6, per_minute: [5, 30], level_db: [-32, -5], duration: [0.3, 2]}
     activity: {source: "generated:activity", prob: 0.5, level_db: [-35, -12]}
     changing: {source: "generated:changing", prob: 0.3, level_db: [-35, -15]}
-    music: {source: "generated:music", prob: 0.08, level_db: [-28, -12]}
+    music: {source: "generated:music", prob: 0.12, level_db: [-28, -6]}
     talk: {source: corpus, prob: 0.35, per_minute: [5, 30], level_db: [-35, -20], duration: [1, 5]}
 noise_floor_db: [-90, -60]
 channel: {prob: 0.15, band_hz: [200, 3700], codec: null}
