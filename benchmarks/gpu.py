@@ -22,10 +22,10 @@ OPTIONS = {
     name: options.OPTIONS[name]
     for name in ("speed", "telephone", "48 kHz", "stems", "drift on each speaker", "enrollment")
 }
-# Without those that round to steps, such as mu-law, where a last bit would decide a whole step.
+# Without those that round to steps, where a last bit would decide a whole step, and without gain control,
+# which hears a shorter session's padding.
 _EFFECTS = [
-    {"effect": name, "prob": 0.3}
-    for name in ("drift", "packet_loss", "gain_control", "clipping", "band_limit", "equaliser")
+    {"effect": name, "prob": 0.3} for name in ("drift", "packet_loss", "clipping", "band_limit", "equaliser")
 ]
 CHECKED = ots.Config(
     duration=[8, 12],

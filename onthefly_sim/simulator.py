@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import VALIDATION_EPOCH, Dimension, Key, Split
 from onthefly_sim.base.settings import choices, convert
 from onthefly_sim.config.config import Config
+from onthefly_sim.config.effects import Effects
 from onthefly_sim.config.schedule import (
     Choice,
     Curriculum,
@@ -60,6 +62,8 @@ class Simulator:
         self.sessions_per_epoch = sessions_per_epoch
         if sessions_per_epoch is not None:
             self.sessions_per_epoch = whole_number("sessions_per_epoch", sessions_per_epoch, 1)
+        # Taken now, before a user's effect or turn model has run and stored anything on itself.
+        self._choices = choices(self.schedule)
         self.configs = configs_in(self.schedule)
         self.config = self.configs[0]
         self.width = max(config.width for config in self.configs)
@@ -125,7 +129,7 @@ class Simulator:
         files += [planner.sounds.fingerprints for planner in self.planners.values() if planner.sounds]
         return {
             "corpus": digest([source and source.fingerprint for source in (self.corpus, self.real)]),
-            "config": digest([choices(self.schedule), banks, *files]),
+            "config": digest([self._choices, banks, *files]),
             "seed": str(self.seed),
         }
 
@@ -146,6 +150,9 @@ class Simulator:
         if self.corpus and key.low_discrepancy[Dimension.REAL] >= config.real_share:
             return Session(**vars(self.planners[config].plan(key, targets)))
         assert self.real is not None
+        if not self.corpus and key.split != "train":
+            # A model is scored on real recordings as they are.
+            config = replace(config, levels=None, channel=None, effects=Effects())
         first_speaker = self.corpus.num_speakers if self.corpus else 0
         return Session(
             **vars(plan_real_crop(self.real, config, key, targets.delivered, self.width, first_speaker))

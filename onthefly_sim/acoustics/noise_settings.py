@@ -85,7 +85,7 @@ class Layer(Settings):
         level_db: Against the session's speech level; drawn for each clip of a layer with `per_minute`.
         per_minute: The mean rate of separate clips, drawn for each session. None: it plays throughout.
         duration: Seconds of each separate clip. A shorter recording plays whole.
-        in_pauses: A clip fills each pause of at least the shortest `duration`, as music between items does.
+        in_pauses: A clip opens each pause of at least the shortest `duration`, as music between items does.
     """
 
     source: Sources = field(default=None, metadata={"parse": parse_sources, "path": True})

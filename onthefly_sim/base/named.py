@@ -29,15 +29,15 @@ class Named(Settings):
     default_name: ClassVar[str | None] = None
     _by_name: ClassVar[dict[str, Any]]
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, abstract: bool = False) -> None:
         # Set on each class, or a dataclass among its bases would compare its own fields alone.
         for method in ("__eq__", "__hash__"):
             if method not in vars(cls):
                 setattr(cls, method, vars(Named)[method])
         if Named in cls.__bases__:
             cls._by_name = {}
-        else:
-            cls.name = vars(cls).get("name", cls.__name__)
+        cls.name = vars(cls).get("name", cls.__name__)
+        if Named not in cls.__bases__ and not abstract:
             cls._by_name[cls.name] = cls
 
     def __eq__(self, other: object) -> bool:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from onthefly_sim.acoustics.noise import Noise
 from onthefly_sim.acoustics.reverb import Reverb
 from onthefly_sim.base.errors import ConfigError
-from onthefly_sim.base.settings import Range, Settings, convert
+from onthefly_sim.base.settings import Range, Settings, attributes, convert
 from onthefly_sim.config.channel import Channel
 from onthefly_sim.config.effects import Effects
 from onthefly_sim.config.enrollment import Enrollment
@@ -179,4 +179,7 @@ class Config(Settings):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every setting as YAML, so that later changes of defaults cannot alter it."""
+        for part in (self.turns, *self.effects.all):
+            if lost := sorted(attributes(part).keys() - {field.name for field in fields(part)}):
+                raise ConfigError(f"{part.name} would be saved without {lost}; make it a frozen dataclass")
         write_yaml(self.to_dict(), Path(path))

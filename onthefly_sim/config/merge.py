@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.named import Named
-from onthefly_sim.base.settings import Settings
+from onthefly_sim.base.settings import Settings, suggestion
 from onthefly_sim.labels.targets import GRID_KEYS, Targets
 
 S = TypeVar("S", bound=Settings)
@@ -45,5 +45,8 @@ def _merged_value(current: Any, change: Mapping[str, Any]) -> Any:
             )
         return [_merged_value(current[0], change)]
     if isinstance(current, dict) and any(isinstance(item, Settings) for item in current.values()):
+        for name in change:
+            if change[name] is None and name not in current:
+                raise ConfigError(f"there is no {name!r} to remove; {suggestion(name, current)}".rstrip("; "))
         return {name: item for name, item in _merged_keys(current, change).items() if item is not None}
     return change

@@ -23,7 +23,9 @@ class Sound(Settings):
             "speech" it takes the place of a few words, so that the labels and ratios stay as they are.
     """
 
-    source: str = field(default=CORPUS, metadata={"parse": parse_source, "path": True})
+    source: str = field(
+        default=CORPUS, metadata={"parse": lambda value: parse_source(value or CORPUS), "path": True}
+    )
     prob: float = 1.0
     per_minute: float = 1.0
     before_turns: float = 0.0

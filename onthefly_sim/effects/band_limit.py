@@ -23,6 +23,7 @@ class BandLimit(Filter):
     """Passes what lies between two edges, at which it is 6 dB down."""
 
     name = "band_limit"
+    at_any_rate = True
 
     low_hz: Range = (0.0, 300.0)
     high_hz: Range = (3400.0, 7600.0)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.named import Named
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Effect(Named):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("prob", 0, 1)
+        if type(self).prob != self.__dataclass_fields__["prob"].default:
+            raise ConfigError(f"prob: as a plain class attribute it has no effect; use {self.name}(prob=...)")
 
     def draw(self, rng: np.random.Generator) -> Sequence[float] | np.ndarray:
         """The random numbers for one signal, as many each time, using no randomness but `rng`."""

@@ -30,6 +30,7 @@ class Equaliser(Filter):
     """
 
     name = "equaliser"
+    at_any_rate = True
 
     hz: tuple[float, ...] = (60, 130, 250, 450, 750, 1200, 1900, 2800, 4000, 5700, 8000)
     curves_db: tuple[tuple[float, ...], ...] = ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -17,8 +17,14 @@ HALF_SECONDS = 0.012
 
 
 @dataclass(frozen=True)
-class Filter(Effect):
-    """Subclass this and write `taps`. Last among the speaker effects, it joins the RIR and costs little."""
+class Filter(Effect, abstract=True):
+    """Subclass this and write `taps`. Last among the speaker effects, it joins the RIR and costs little.
+
+    Attributes:
+        at_any_rate: True if `taps` follows its `sample_rate`, so that speech can be mixed at its store's.
+    """
+
+    at_any_rate: ClassVar[bool] = False
 
     def taps(self, drawn: Tensor, sample_rate: int) -> Tensor:
         """float32 [n, an odd number of taps], with no delay at the middle one."""

@@ -17,7 +17,7 @@ STEPS_PER_SECOND = 200
 
 
 @dataclass(frozen=True)
-class Gain(Effect):
+class Gain(Effect, abstract=True):
     """Subclass this and write `gain_db`. On the mix, the stems get the same gains."""
 
     def gain_db(self, audio: Tensor, drawn: Tensor, seconds: Tensor, hop: int) -> Tensor:

@@ -23,23 +23,23 @@ class GainControl(Gain):
 
     Attributes:
         strength: The share of each difference in level that it takes away.
-        most_db: The highest gain.
+        max_gain_db: The highest gain.
         seconds: Over which it measures the level.
     """
 
     name = "gain_control"
 
     strength: Range = (0.3, 0.8)
-    most_db: Range = (6.0, 18.0)
+    max_gain_db: Range = (6.0, 18.0)
     seconds: float = 0.5
 
     def check(self) -> None:
         self.require("strength", 0, 1)
-        self.require("most_db", 0, 60)
+        self.require("max_gain_db", 0, 60)
         self.require("seconds", 0.01, 10)
 
     def draw(self, rng: np.random.Generator) -> list[float]:
-        return [rng.uniform(*self.strength), rng.uniform(*self.most_db)]
+        return [rng.uniform(*self.strength), rng.uniform(*self.max_gain_db)]
 
     def gain_db(self, audio: Tensor, drawn: Tensor, seconds: Tensor, hop: int) -> Tensor:
         level = level_db(audio, hop, round(self.seconds * STEPS_PER_SECOND))

@@ -59,6 +59,27 @@ class PackedEffect:
             signals.copy_(changed)
 
 
+def apply_effects(
+    effects: Sequence[PackedEffect],
+    audio: torch.Tensor,
+    sample_rate: int,
+    lengths: torch.Tensor | None,
+    parts: Sequence[torch.Tensor] = (),
+) -> None:
+    """As `PackedEffect.apply` for each in turn. Past its entry of `lengths`, a row stays silent."""
+    for effect in effects:
+        effect.apply(audio, sample_rate, parts)
+        if lengths is not None:
+            is_inside = torch.arange(audio.shape[2], device=audio.device) < lengths[:, None]
+            for signal in (audio[:, None], *parts):
+                signal *= is_inside[:, None, None]
+
+
+def unequal_lengths(lengths: list[int], samples: int) -> torch.Tensor | None:
+    """int64 `lengths`, or None if all rows are full."""
+    return torch.from_numpy(np.array(lengths, np.int64)) if min(lengths) < samples else None
+
+
 def pack_effects(
     drawn: Iterable[tuple[DrawnEffect, list[int]]], rows: int, sample_rate: int, channels: int
 ) -> list[PackedEffect]:
@@ -92,7 +113,13 @@ def try_effect(effect: Effect, sample_rate: int, channels: int) -> bool:
         rng.uniform(-0.5, 0.5, (2, len(drawn), channels, sample_rate)).astype("f4")
     )
     with torch.autocast("cpu", enabled=False), torch.no_grad():
-        together = _run(effect, first + second, drawn, [0] if effect.on_host else [], sample_rate)
+        seeds = [0] if effect.on_host else []
+        together, again = (_run(effect, first + second, drawn, seeds, sample_rate) for _ in range(2))
+        if not torch.allclose(together, again, rtol=0, atol=1e-6):
+            raise ConfigError(
+                f"effects: {effect.name} gives other audio for the same input, so no seed repeats it; "
+                "draw its random numbers in `draw`, or set `on_host = True` and use the global generators"
+            )
         if effect.on_host:
             return False
         apart = _run(effect, first, drawn, [], sample_rate) + _run(effect, second, drawn, [], sample_rate)

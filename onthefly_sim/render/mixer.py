@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 import torch
 
+from onthefly_sim.render.effects import apply_effects
 from onthefly_sim.render.pack import Packed
 
 HIGHEST_PEAK = 0.99
@@ -28,7 +29,7 @@ def mix(
             _add_background(packed, sources, signals["audio"], signals["audio"])
         _limit_peak(signals["audio"], signals.values(), batch)
         if packed.effects:
-            _apply_effects(packed, signals)
+            _effects_on_mix(packed, signals)
             _limit_peak(signals["audio"], signals.values(), batch)
         for effect in packed.codec:
             effect.apply(signals["audio"].view(packed.shape), packed.sample_rate)
@@ -74,17 +75,12 @@ def _add_background(
         packed.noise_floor.add(loudest_floor, onto)
 
 
-def _apply_effects(packed: Packed, signals: Mapping[str, torch.Tensor]) -> None:
+def _effects_on_mix(packed: Packed, signals: Mapping[str, torch.Tensor]) -> None:
     """Whatever the stems cannot follow, such as distortion, ends up in `noise`."""
     batch, channels, samples = packed.shape
     shaped = {name: signal.view(batch, -1, channels, samples) for name, signal in signals.items()}
     parts = [shaped[name] for name in ("stems", "anechoic") if name in shaped]
-    for effect in packed.effects:
-        effect.apply(shaped["audio"][:, 0], packed.sample_rate, parts)
-        if packed.lengths is not None:
-            is_inside = torch.arange(samples, device=packed.lengths.device) < packed.lengths[:, None]
-            for signal in (shaped["audio"], *parts):
-                signal *= is_inside[:, None, None]
+    apply_effects(packed.effects, shaped["audio"][:, 0], packed.sample_rate, packed.lengths, parts)
     if "noise" in shaped:
         torch.sub(shaped["audio"], shaped["stems"].sum(1, keepdim=True), out=shaped["noise"])
 

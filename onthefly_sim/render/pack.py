@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.render.backends.backend import Backend
 from onthefly_sim.render.device_cache import DeviceCache
-from onthefly_sim.render.effects import PackedEffect, pack_effects
+from onthefly_sim.render.effects import PackedEffect, pack_effects, unequal_lengths
 from onthefly_sim.render.noise import PackedNoise, noise_clips, pack_noise
 from onthefly_sim.render.noise_floor import PackedNoiseFloor, pack_noise_floor
 from onthefly_sim.render.outputs import Outputs
@@ -88,7 +87,7 @@ def pack(
         noise_floor=pack_noise_floor(sessions, channels, samples, backend),
         effects=effects,
         codec=codec,
-        lengths=torch.from_numpy(np.array(lengths, np.int64)) if effects and min(lengths) < samples else None,
+        lengths=unequal_lengths(lengths, samples) if effects else None,
         caches={name: caches[name] for name, source in audio.items() if source is None},
     )
     return packed, {name: source for name, source in audio.items() if source is not None}

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Sequence
 
 import torch
 
 from onthefly_sim.config.config import Config
+from onthefly_sim.effects import Effect
 from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.render.backends.device import DEVICE
@@ -24,7 +26,7 @@ class Renderer:
     """Tries the configs' effects when it is built. With `resident`, all audio stays on the device.
 
     Attributes:
-        needs_host: An effect runs on the host alone, so batches must come from `mix`.
+        needs_host: An effect cannot run on a device, so batches must come from `mix`.
     """
 
     def __init__(
@@ -41,7 +43,7 @@ class Renderer:
                 try_effect(
                     effect, config.sample_rate, outputs.channels if effect in config.effects.mix else 1
                 )
-        self.needs_host = any(effect.on_host for config in configs for effect in config.effects.all)
+        self.needs_host = any(_stays_on_host(effect) for config in configs for effect in config.effects.all)
         self._caches = {"speech": DeviceCache(speech)} if resident else {}
         if resident or sum(buffer.samples.nbytes for buffer in noise) <= RESIDENT_NOISE_BYTES:
             self._caches["noise"] = DeviceCache(noise)
@@ -53,3 +55,12 @@ class Renderer:
     def pack(self, sessions: Sequence[SessionPlan]) -> tuple[Packed, dict[str, torch.Tensor]]:
         """What `mixer.mix` needs on any device."""
         return pack(sessions, self.outputs, DEVICE, self._caches)
+
+
+def _stays_on_host(effect: Effect) -> bool:
+    """Also true of one that cannot travel with a packed batch, such as a class defined in a function."""
+    try:
+        pickle.dumps(effect)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return True
+    return effect.on_host

@@ -12,7 +12,7 @@ from onthefly_sim.effects import Filter, Gain
 from onthefly_sim.plan.effects import DrawnEffect
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.render.backends.backend import Backend
-from onthefly_sim.render.effects import PackedEffect, pack_effects
+from onthefly_sim.render.effects import PackedEffect, apply_effects, pack_effects, unequal_lengths
 from onthefly_sim.render.spans import DST, LEN, ROW, Operation, spans
 
 
@@ -32,7 +32,8 @@ def combined_filters(session: SessionPlan, filters: Sequence[DrawnEffect], rate:
     rows = [np.ones(1, np.float32) if band is None else band] * max(len(session.speakers), 1)
     for effect, _, columns, numbers, _ in filters:
         assert isinstance(effect, Filter)
-        for column, taps in zip(columns, effect.taps(torch.from_numpy(numbers), rate).numpy(), strict=True):
+        all_taps = effect.taps(torch.from_numpy(numbers), rate).expand(len(columns), -1)
+        for column, taps in zip(columns, all_taps.numpy(), strict=True):
             rows[column] = np.convolve(rows[column], taps)
     combined = np.zeros((len(rows), max(map(len, rows))), np.float32)
     for out, taps in zip(combined, rows, strict=True):
@@ -46,12 +47,12 @@ class PackedSpeakerEffects:
     effects: list[PackedEffect]
     samples: int
     sample_rate: int
+    lengths: torch.Tensor | None
 
     def apply(self, source: torch.Tensor) -> torch.Tensor:
         """A new flat source: the speakers' rows, with their effects."""
         rows = self.into_rows.add(source)
-        for effect in self.effects:
-            effect.apply(rows[ROW:-ROW].view(-1, 1, self.samples), self.sample_rate)
+        apply_effects(self.effects, rows[ROW:-ROW].view(-1, 1, self.samples), self.sample_rate, self.lengths)
         return rows
 
 
@@ -59,7 +60,8 @@ class SpeakerRows:
     """Gives each speaker with an effect a dry row of `samples`."""
 
     def __init__(self, samples: int, sample_rate: int) -> None:
-        self._samples, self._sample_rate, self._count = samples, sample_rate, 0
+        self._samples, self._sample_rate = samples, sample_rate
+        self._lengths: list[int] = []
         self._spans: list[tuple[np.ndarray, np.ndarray]] = []
         self._drawn: list[tuple[DrawnEffect, list[int]]] = []
 
@@ -78,8 +80,8 @@ class SpeakerRows:
         """
         columns = sorted({column for effect in effects for column in effect.columns})
         rows = np.zeros(columns[-1] + 1, np.int64)
-        rows[columns] = range(self._count, self._count + len(columns))
-        self._count += len(columns)
+        rows[columns] = np.arange(len(columns)) + len(self._lengths)
+        self._lengths += [length] * len(columns)
         self._drawn += [(effect, rows[effect.columns].tolist()) for effect in effects]
         moved = table.copy()
         moved[:, DST] += ROW + rows[column] * self._samples
@@ -98,9 +100,10 @@ class SpeakerRows:
         return spans(ROW + rows[column] * self._samples + starts, starts, ends - starts), turn, column
 
     def pack(self, backend: Backend) -> PackedSpeakerEffects | None:
-        if not self._count:
+        if not (count := len(self._lengths)):
             return None
         table, gain = map(np.concatenate, zip(*self._spans, strict=True))
-        into_rows = backend.add_spans(table, gain, self._count * self._samples + 2 * ROW)
-        effects = pack_effects(self._drawn, self._count, self._sample_rate, 1)
-        return PackedSpeakerEffects(into_rows, effects, self._samples, self._sample_rate)
+        into_rows = backend.add_spans(table, gain, count * self._samples + 2 * ROW)
+        effects = pack_effects(self._drawn, count, self._sample_rate, 1)
+        lengths = unequal_lengths(self._lengths, self._samples)
+        return PackedSpeakerEffects(into_rows, effects, self._samples, self._sample_rate, lengths)

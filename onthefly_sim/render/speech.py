@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from onthefly_sim.effects import Filter
 from onthefly_sim.io.audio_buffer import BUFFER, FULL_SCALE, LENGTH, Clips
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.plan.speech import CLIP_DOWN, CLIP_TURN, up_factor
@@ -98,12 +99,14 @@ def pack_speech(
         speech_count = own.speech_count
         if effects:
             has_effect = np.isin(column, [column for effect in effects for column in effect.columns])
-            has_effect[speech_count:] = False
-            if has_effect.any():
-                table, turn, column = rows.add(effects, *spans.take(has_effect), session.length)
-                played = _Spans(table, np.ones(len(table)), turn, column).take(table[:, LEN] > 0)
-                routers.send(number, session, SPEAKER_ROWS, up, played, len(table), taps)
-            spans, speech_count = spans.take(~has_effect), speech_count - int(has_effect.sum())
+            is_speech = np.arange(len(column)) < speech_count
+            # Sounds that are no speech get rows of their own, since they do not belong in the stems.
+            for chosen, in_stems in ((has_effect & is_speech, True), (has_effect & ~is_speech, False)):
+                if chosen.any():
+                    table, turn, column = rows.add(effects, *spans.take(chosen), session.length)
+                    played = _Spans(table, np.ones(len(table)), turn, column).take(table[:, LEN] > 0)
+                    routers.send(number, session, SPEAKER_ROWS, up, played, len(table) * in_stems, taps)
+            spans, speech_count = spans.take(~has_effect), int((is_speech & ~has_effect).sum())
         routers.send(number, session, CLIPS, up, spans, speech_count, taps)
     return PackedSpeech(resampling, rows.pack(backend), routers.operations())
 
@@ -112,7 +115,8 @@ def _mixing_up_factor(session: SessionPlan, own: SpeakerClips) -> int:
     """The samples that the speech is mixed in, for each `up_factor` of the session's own."""
     rate = session.sample_rate
     highest = max((buffer.sample_rate for buffer in own.clips.buffers), default=rate)
-    if highest >= rate or split_filters(session.effects.speaker)[0]:
+    effects = (drawn.effect for drawn in session.effects.speaker)
+    if highest >= rate or not all(isinstance(effect, Filter) and effect.at_any_rate for effect in effects):
         return up_factor(rate)
     return round(up_factor(rate) * highest / rate)
 

@@ -71,6 +71,8 @@ def test_replace_changes_or_removes_one_layer():
     config = ots.Config(noise=with_layers(a={"prob": 0.1, "level_db": -5}, b={}, c={}))
     changed = config.replace(noise={"layers": {"a": {"prob": 0.2}, "b": None}})
     assert changed == ots.Config(noise=with_layers(a={"prob": 0.2, "level_db": -5}, c={}))
+    with pytest.raises(ots.ConfigError, match="no 'bb' to remove; did you mean 'b'"):
+        config.replace(noise={"layers": {"bb": None}})
 
 
 @pytest.mark.parametrize(

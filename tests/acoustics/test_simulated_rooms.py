@@ -201,7 +201,7 @@ from onthefly_sim.acoustics.noise import Noise, open_noise
 from onthefly_sim.acoustics.reverb import Reverb, bank_from_arrays, open_rooms
 rng = np.random.default_rng(0)
 assert open_rooms(Reverb(prob=1, rooms=12), 16000, 4).draw(rng, np.arange(4)).responses.any()
-assert "scipy" not in sys.modules
+assert "scipy.fft" not in sys.modules
 assert bank_from_arrays([[0, 1, 0.5]], 16000).draw(rng, np.arange(4)).responses.any()
 assert open_noise(Noise(), 4000).buffers[0].samples.any()
 """

@@ -67,8 +67,8 @@ def test_drift_has_its_depth_and_no_steps():
 @pytest.mark.parametrize(
     ("effect", "difference"),
     [
-        (effects.GainControl(strength=0.5, most_db=40), 15),
-        (effects.GainControl(strength=1, most_db=4), 20),
+        (effects.GainControl(strength=0.5, max_gain_db=40), 15),
+        (effects.GainControl(strength=1, max_gain_db=4), 20),
         (effects.Gate(threshold_db=-20, depth_db=25), 55),
         (effects.Gate(threshold_db=-40), 30),
     ],

@@ -161,13 +161,56 @@ def test_a_blend_mixes_each_session_with_its_own_effects_in_their_order(corpus):
 def test_effects_are_saved_by_name(tmp_path):
     config = ots.Config(effects={"speaker": [Attenuate(0.4, prob=0.5)], "mix": "gate"})
     config.save(tmp_path / "config.yaml")
-    assert ots.Config.load(tmp_path / "config.yaml") == config != config.replace(effects={"mix": []})
+    assert ots.Config.load(tmp_path / "config.yaml") == config != config.replace(effects={"mix": None})
     assert "{effect: Attenuate, prob: 0.5, least: 0.4}" in (tmp_path / "config.yaml").read_text()
+
+
+def test_a_local_effect_with_state_runs_on_any_device_keeps_its_fingerprint_and_is_not_saved(
+    corpus, tmp_path
+):
+    class Counting(ots.Effect):
+        def __init__(self, gain):
+            self.gain, self.calls = gain, 0
+
+        def apply(self, audio, drawn, sample_rate):
+            self.calls += 1
+            return audio * self.gain
+
+    first, second = (
+        ots.SessionDataset(corpus, ots.Config(duration=2, effects={"mix": Counting(0.5)})) for _ in "ab"
+    )
+    found = first.collate([first.session(0)], "cuda").to("cpu").audio
+    assert torch.equal(found, render(corpus, 1, duration=2)[1].audio / 2)
+    assert first.state_dict() == second.state_dict()
+    with pytest.raises(ots.ConfigError, match=r"without \['calls', 'gain'\]"):
+        ots.Config(effects={"mix": Counting(0.5)}).save(tmp_path / "config.yaml")
+
+
+class Average(Filter):
+    def taps(self, drawn, sample_rate):
+        return drawn.new_tensor([[0.25, 0.5, 0.25]])
+
+
+def test_fixed_taps_are_at_the_sessions_rate_whatever_the_stores(corpus):
+    on_speakers, on_mix = (
+        render(corpus, 2, duration=2, sample_rate=48000, noise_floor_db=None, effects=effects)[1].audio
+        for effects in ({"speaker": [Average()]}, {"speaker": [Same()], "mix": [Average()]})
+    )
+    torch.testing.assert_close(on_speakers, on_mix, atol=1e-5, rtol=0)
 
 
 class Shorter(ots.Effect):
     def apply(self, audio, drawn, sample_rate):
         return audio[..., :-1]
+
+
+class Unseeded(ots.Effect):
+    def apply(self, audio, drawn, sample_rate):
+        return audio + torch.randn_like(audio) / 100
+
+
+class Rare(Same):
+    prob = 0.1
 
 
 class Ragged(Attenuate):
@@ -180,6 +223,8 @@ class Ragged(Attenuate):
     [
         ({"mix": [Shorter(prob=0.001)]}, "Shorter returned .* same length"),
         ({"speaker": [Ragged()]}, "Ragged drew .* as many each time"),
+        ({"mix": [Unseeded()]}, "Unseeded gives other audio .* in `draw`"),
+        ({"mix": ["Rare"]}, r"use Rare\(prob="),
         ({"mix": ["equalizer"]}, "did you mean 'equaliser'"),
         ({"mix": [Attenuate]}, "expected an instance of Effect"),
         ({"mix": [{"effect": "gate", "prob": 2}]}, "prob: 2.0 is out of range"),

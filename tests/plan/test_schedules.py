@@ -80,6 +80,10 @@ def test_real_crops_get_the_levels_and_effects_of_the_config(tmp_path):
         heard, is_speech = audio(levels={"session_db": level, "speaker_db": 0, "turn_db": 0})
         assert decibels(heard[is_speech]) == pytest.approx(level, abs=1)
     plain, _ = audio()
+    scored = ots.SessionDataset(None, ots.Config.preset("vad"), real=recordings, split="validation")
+    assert [np.abs(scored.session(index).load_audio()).max() for index in range(9)] == pytest.approx(
+        [0.3] * 9, abs=1e-3
+    )
     for place in ("speaker", "speech", "mix"):
         clipped, _ = audio(effects={place: [{"effect": "clipping", "depth_db": 20}]})
         torch.testing.assert_close(clipped.amax(1), plain.amax(1) / 10)

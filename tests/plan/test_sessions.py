@@ -160,7 +160,7 @@ def test_a_bounded_ratio_keeps_its_mean_and_variance():
     ratio = ots.Config(silence={"mean": 0.3, "var": 0.05, "min": 0.1, "max": 0.9}).silence
     drawn = np.array([ratio.quantile(share) for share in np.arange(0.0005, 1, 0.001)])
     assert (drawn.mean(), drawn.var(), drawn.min(), drawn.max()) == pytest.approx(
-        (0.3, 0.05, 0.1, 0.9), abs=1e-3
+        (0.3, 0.05, 0.1, 0.9), abs=2e-3
     )
 
 

@@ -98,6 +98,14 @@ def test_a_sound_from_a_folder_comes_before_turns_from_where_its_speaker_is(laug
     np.testing.assert_allclose(wet.noise[0], expected, atol=1e-5)
 
 
+def test_sounds_pass_through_their_speakers_effects(laughing):
+    settings = DRY | {"sounds": {"laughter": {"per_minute": 6}}, "effects": {"speech": ["drift"]}}
+    line = {"speech": ["drift", {"effect": "telephone", "high_hz": 1500}]}
+    wide, narrow = (render(laughing, 2, **settings | changes)[1] for changes in ({}, {"effects": line}))
+    assert decibels(narrow.noise) < decibels(wide.noise) - 30
+    assert decibels(narrow.stems) == pytest.approx(decibels(wide.stems), abs=0.3)
+
+
 def test_asking_for_stems_changes_no_audio(corpus):
     sounds = {"breath": {"source": "generated:breaths", "before_turns": 0.5, "per_minute": 10}}
     settings = {
