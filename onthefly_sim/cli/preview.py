@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 
 from onthefly_sim.base.errors import ConfigError, DataError
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
         caption += [args.config or "default settings", *args.set, f"seed {args.seed}"]
     if args.audio:
         real = _excerpts(args.audio, args.real, args.uem, 0, count, seconds)
-        shown = (one for one in chain.from_iterable(zip_longest(shown, real)) if one is not None)
+        shown = (one for pair in zip_longest(shown, real) for one in pair if one is not None)
         caption.append(f"beside {args.audio}")
     print(f"Wrote {save_preview(shown, args.out, ' · '.join(caption))}")
 

@@ -116,11 +116,11 @@ def _add_sound(
     recordings = [one for one in recordings if not (Path(one.audio.id).parent / ORIGINS).exists()]
     seconds = base.duration[1] if isinstance(base.duration, tuple) else base.duration
     with atomic_write(noise) as draft:
-        writer, files = NoiseWriter(draft, seconds), {}
+        writer, files = NoiseWriter(draft, seconds), list[str]()
         for block in read_blocks(recordings, labels is not None):
             sound.add(block)
             writer.add(block)
-            files[block.file] = None
+            files += [block.file] * (block.file not in files)
         if not sound.windows:
             name = next(iter(files), audio)
             raise DataError(f"no second of speech was found in {name} or elsewhere; add some")

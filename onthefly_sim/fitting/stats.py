@@ -56,6 +56,7 @@ class WindowSet:
         found = {name: np.concatenate([one.durations[name] for one in self.windows]) for name in DURATIONS}
         return {name: seconds[seconds >= SHORTEST_SECONDS] for name, seconds in found.items()}
 
+    @cached_property
     def features(self) -> Examples:
         """17 numbers for each window with speech, from its labels at 10 ms: ratios, speakers and lengths."""
         rows, groups = [], []
@@ -73,7 +74,7 @@ class WindowSet:
                 for seconds in one.durations.values():
                     row += [len(seconds), *np.quantile(seconds if len(seconds) else 0, (0.1, 0.5, 0.9))]
                 rows.append(row)
-                groups.append(one.source)
+                groups.append(self.conversations[one.source].name)
         return Examples(np.array(rows), np.array(groups))
 
     def column(self) -> dict[str, str]:
@@ -96,18 +97,23 @@ class WindowSet:
         return cells
 
 
-def comparison(samples: Mapping[str, WindowSet]) -> str:
-    """A table with a column for each sample and, for two, how far apart they are."""
+def distance(name: str, *samples: WindowSet) -> float:
+    """The earth mover's distance between two sets' log durations of this kind; NaN if one has none."""
     from scipy.stats import wasserstein_distance
 
+    sides = [np.log(sample.durations[name]) for sample in samples]
+    return float(wasserstein_distance(*sides)) if all(map(len, sides)) else np.nan
+
+
+def comparison(samples: Mapping[str, WindowSet]) -> str:
+    """A table with a column for each sample and, for two, how far apart they are."""
     columns = [sample.column() for sample in samples.values()]
     rows = [["", *samples], *([name, *(column[name] for column in columns)] for name in columns[0])]
     for name in DURATIONS if len(samples) == 2 else ():
-        sides = [np.log(sample.durations[name]) for sample in samples.values()]
-        distance = f"{wasserstein_distance(*sides):.3f}" if all(map(len, sides)) else "-"
-        rows.append([f"{name}: distance of log seconds", "", distance])
+        apart = distance(name, *samples.values())
+        rows.append([f"{name}: distance of log seconds", "", "-" if np.isnan(apart) else f"{apart:.3f}"])
     if len(samples) == 2:
-        rows.append(["tell-apart AUC by timing", "", auc_cell(*(one.features() for one in samples.values()))])
+        rows.append(["tell-apart AUC by timing", "", auc_cell(*(one.features for one in samples.values()))])
     return aligned(rows)
 
 

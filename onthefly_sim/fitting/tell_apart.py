@@ -32,7 +32,7 @@ def tell_apart(first: Examples, second: Examples) -> float | None:
         return None
     features = np.concatenate([side.features for side in sides])
     is_first = np.arange(len(features)) < len(first.features)
-    groups = [f"{number} {group}" for number, side in enumerate(sides) for group in side.groups]
+    groups = [f"{mark}{group}" for mark, side in zip("rm", sides, strict=True) for group in side.groups]
     forest = RandomForestClassifier(150, min_samples_leaf=3, class_weight="balanced", random_state=0)
     splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=0)
     chances = cross_val_predict(

@@ -130,7 +130,7 @@ class Replay(TurnModel):
             region = self._regions[number]
             share = (draw * running[-1] - running[number]) / _length(region)
             latest = max(_length(region) - size, 0)
-            start = int(share * latest)
+            start = min(max(int(share * _length(region)) - size // 2, 0), latest)
             if attempt > WINDOW_DRAWS:  # Speech is rare, so start at some.
                 start = min(int(region.timeline.start[int(share * len(region.timeline))]), latest)
             # Past a UEM's region nothing is known, while without one the rest is silence.

@@ -98,7 +98,7 @@ def measure_windows(audio: np.ndarray, timeline: Timeline) -> Iterator[SoundMeas
 def _measure(audio: np.ndarray, timeline: Timeline) -> SoundMeasures | None:
     spectra = power_spectra(audio)
     energy, active = spectra.sum(1), activity(timeline, len(spectra))
-    is_speech, is_alone = active.any(1), active.sum(1) == 1
+    is_speech, is_alone = active.sum(1) > 0, active.sum(1) == 1
     if is_speech.sum() < _LEAST_FRAMES or energy[is_speech].mean() < 1e-10:
         return None
     is_pause = ~activity(timeline.padded(CLEAR_OF_SPEECH, CLEAR_OF_SPEECH), len(spectra)).any(1)

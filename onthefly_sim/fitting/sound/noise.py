@@ -18,6 +18,8 @@ ORIGINS = "cut-from.tsv"
 """Lists the recording and the times that each file of the folder was cut from."""
 MOST_FILES = 40
 _LONGEST_FILE_SECONDS, _MOST_PAUSE_SECONDS, _LEAST_PAUSE_SECONDS = 119, 15, 1
+# The VAD is the slowest step, so the files share this much of it.
+_MOST_VAD_SECONDS = 280
 _SHORTEST_PIECE, _FADE = RATE // 10, RATE // 100
 _RMS = 0.03
 _HIGH_PASS = butter(4, 0.9 * LOWEST_HZ, "highpass", fs=RATE, output="sos")
@@ -40,7 +42,7 @@ class NoiseWriter:
 
     def add(self, block: Block) -> None:
         number = len(self.usual_db)
-        if number > block.share * MOST_FILES:
+        if number * block.total > block.number * MOST_FILES:
             return
         stretches = _pauses_without_speech(block)
         if sum(end - start for start, end in stretches) < _LEAST_PAUSE_SECONDS * RATE:
@@ -90,7 +92,8 @@ def _pauses_without_speech(block: Block) -> list[tuple[int, int]]:
             bool,
         )
     ]
-    edges = np.minimum(np.r_[0, gaps.length.cumsum()], _MOST_PAUSE_SECONDS * RATE)
+    most = min(_MOST_PAUSE_SECONDS, _MOST_VAD_SECONDS // min(block.total, MOST_FILES))
+    edges = np.minimum(np.r_[0, gaps.length.cumsum()], most * RATE)
     if edges[-1] < _LEAST_PAUSE_SECONDS * RATE:
         return []
     joined = np.concatenate([block.audio[start:end] for _, start, end in gaps])[: edges[-1]]

@@ -31,14 +31,15 @@ class Block(NamedTuple):
         offset: Seconds into the file.
         audio: float32 [samples] at 16 kHz, the mean of the labelled channels.
         timeline: In samples of `audio`.
-        share: How far through all blocks this one is, from 0 to 1.
+        number, total: Its place among all blocks that are read, and how many they are.
     """
 
     file: str
     offset: float
     audio: np.ndarray
     timeline: Timeline
-    share: float
+    number: int = 0
+    total: int = 1
 
 
 def find_recordings(folder: PathLike, labels: Labels | None, uem: PathLike | None) -> list[Annotated]:
@@ -74,7 +75,7 @@ def read_blocks(recordings: Sequence[Annotated], has_labels: bool) -> Iterator[B
         if has_labels and _is_mislabelled(audio, timeline):
             misfits.append(f"{recording.audio.id} at {offset:.0f} s")
         else:
-            yield Block(recording.audio.id, offset, audio, timeline, number / len(chosen))
+            yield Block(recording.audio.id, offset, audio, timeline, number, len(chosen))
     reason = (
         "the labelled speech is silent, or no likelier to be speech than the pauses; check the labels' times"
     )
@@ -119,5 +120,5 @@ def _is_mislabelled(audio: np.ndarray, timeline: Timeline) -> bool:
         energy[~is_labelled]
     ):
         return False
-    is_speech = activity(find_speech(audio), len(energy)).any(1)
+    is_speech = activity(find_speech(audio), len(energy))[:, 0]
     return bool(is_speech[~is_labelled].mean() > max(0.7 * is_speech[is_labelled].mean(), 0.3))

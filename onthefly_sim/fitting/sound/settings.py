@@ -168,17 +168,15 @@ def _noise(measured: Any, source: str, usual_db: float) -> dict[str, Any]:
     if not has_pause.any():
         return noise | {"snr_db": _range(under_speech, 0, 90), "layers": None}
     snr, layers = measured.snr[has_pause], None
-    # A pause's mean lies about two thirds of its range above its quiet frames.
-    quiet = 2 / 3 * _median(measured.pause_range)
-    if np.median(under_speech) - np.median(snr) - quiet > DUCKED_DB:
-        layers = {
-            "pauses": {
-                "in_pauses": True,
-                "level_db": _range(-snr - 1, -90, 6, most_reach=PAUSE_LAYER_REACH_DB),
-                "duration": [0.5, 120],
-            }
-        }
-        snr = under_speech - quiet
+    # The pauses' mean lies about half of their range above the floor that the same noise gives speech.
+    quiet = _median(measured.pause_range) / 2
+    if (excess := np.median(under_speech) - np.median(snr) - quiet) > DUCKED_DB:
+        level_db = _range(-snr - 1, -90, 6, most_reach=PAUSE_LAYER_REACH_DB)
+        layers = {"pauses": {"in_pauses": True, "level_db": level_db, "duration": [0.5, 120]}}
+        snr = under_speech - quiet - 2
+    elif excess > 0:
+        # One noise has to serve both, so it meets them part of the way.
+        snr = snr + min(2 * excess / 3, 2)
     # The level that was measured holds the noise too.
     snr = decibels(np.maximum(10 ** (snr / 10) - 1, 0.5)) + usual_db
     # What the SNR varies beyond the floor comes from loud moments, which the noise brings with it.

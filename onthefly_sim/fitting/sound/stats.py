@@ -47,7 +47,7 @@ class SoundSet:
     def of_sessions(cls, sessions: Iterable[Session]) -> SoundSet:
         def as_block(session: Session) -> Block:
             audio = soxr.resample(np.atleast_2d(session.load_audio())[0], session.sample_rate, RATE)
-            return Block(session.id, 0, audio, session.timeline.rescaled(session.sample_rate, RATE), 0)
+            return Block(session.id, 0, audio, session.timeline.rescaled(session.sample_rate, RATE))
 
         return cls.of_blocks(map(as_block, sessions))
 
