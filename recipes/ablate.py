@@ -9,6 +9,7 @@ further options for each setting. Options that this command does not know go to 
 from __future__ import annotations
 
 import argparse
+import hashlib
 import json
 import shutil
 from importlib import import_module
@@ -16,14 +17,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 from matplotlib.figure import Figure
 
 import onthefly_sim as ots
-from onthefly_sim.config.files import read_yaml
-from onthefly_sim.io.cache import digest
 from recipes.common.cli import command_line, run
 
-RECIPES = ("vad", "diarization", "ts_asr")
+RECIPES = ("vad", "diarization", "msdd", "ts_asr")
 Results = dict[str, list[dict[str, float]]]
 """For each arm, the scores of each seed."""
 
@@ -51,7 +51,8 @@ def ablate(argv: list[str]) -> Results:
     for seed in range(args.seeds):
         for arm, own in study["arms"].items():
             options = [*_flags(study.get("options")), *passed_on, *_flags(own), f"--seed_everything={seed}"]
-            folder = args.out / "runs" / digest([study["recipe"], read_yaml(config), options])
+            settings = json.dumps([study["recipe"], _read_yaml(config), options])
+            folder = args.out / "runs" / hashlib.sha256(settings.encode()).hexdigest()[:20]
             results[str(arm)].append(_scores(recipe, [f"--config={config}", *options], folder, args))
     (args.out / "results.json").write_text(json.dumps(results, indent=1))
     (args.out / "table.md").write_text(table(results), encoding="utf-8")
@@ -59,8 +60,15 @@ def ablate(argv: list[str]) -> Results:
     return results
 
 
+def _read_yaml(path: Path) -> Any:
+    try:
+        return yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise ots.ConfigError(f"{path} is not valid YAML: {error}") from None
+
+
 def _read_study(path: Path) -> dict[str, Any]:
-    study = read_yaml(path)
+    study = _read_yaml(path)
     if (
         not isinstance(study, dict)
         or set(study) - {"recipe", "config", "options", "arms", "plot"}

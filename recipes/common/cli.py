@@ -18,7 +18,7 @@ from pytorch_lightning.utilities import rank_zero_only
 
 import onthefly_sim as ots
 from recipes.common.data import Conversations
-from recipes.common.training import Cost, Recipe, read_checkpoint
+from recipes.common.training import Cost, Recipe, cpu_has_bf16, read_checkpoint
 
 _WRITTEN = ("last.ckpt", "config.yaml", "metrics.csv")
 
@@ -41,7 +41,7 @@ class RecipeCLI(LightningCLI):
         if options.threads:
             torch.set_num_threads(options.threads)
         on_cpu = options.trainer.accelerator == "cpu"
-        if on_cpu and options.trainer.precision == "bf16-mixed" and not _cpu_has_bf16():
+        if on_cpu and options.trainer.precision == "bf16-mixed" and not cpu_has_bf16():
             options.trainer.precision = "32-true"
         # The first rank has written to the folder by the time it starts the others.
         is_first_rank = rank_zero_only.rank == 0  # type: ignore[attr-defined]
@@ -67,11 +67,6 @@ class RecipeCLI(LightningCLI):
 
     def after_fit(self) -> None:
         self.trainer.save_checkpoint(self._checkpoint)
-
-
-def _cpu_has_bf16() -> bool:
-    """Where it is emulated, bfloat16 is slower than float32."""
-    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def run(model: type[Recipe], argv: Sequence[str]) -> RecipeCLI:

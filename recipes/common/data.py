@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import torch
 from torch.utils.data import DataLoader
 
 import onthefly_sim as ots
-from recipes.common.sounds import household_sounds
 
 
 class Speakers(NamedTuple):
@@ -29,14 +29,15 @@ class Conversations(ots.SessionDataModule):
 
     Args:
         store: A folder made by `onthefly-sim prepare`.
+        extra_store: Another, whose speakers are all for training.
         preset: The config to start from; the library's defaults without one.
         simulation: Changes to it, with the keys of a config file.
         changes: Further changes, for training only.
         test_changes: Further changes, for validation and test only.
         noise: A folder of recorded noise, used beside generated noise.
         rooms: A folder of measured responses, used for a third of the sessions with reverb.
-        made_up_events: Draw noise events from generated knocks, rustles, breaths and tones too.
-        real_audio: A folder of real conversations, for `real_share` of the training sessions.
+        real_share: Of the training sessions, how many are crops of real conversations.
+        real_audio: A folder of those.
         real_rttm: Their labels.
         real_uem: Their labelled stretches.
         replay_hours: Train on only this many hours of sessions, reshuffled each epoch.
@@ -52,13 +53,14 @@ class Conversations(ots.SessionDataModule):
     def __init__(
         self,
         store: str,
+        extra_store: str | None = None,
         preset: str | None = None,
         simulation: dict[str, Any] | None = None,
         changes: dict[str, Any] | None = None,
         test_changes: dict[str, Any] | None = None,
         noise: str | None = None,
         rooms: str | None = None,
-        made_up_events: bool = False,
+        real_share: float | None = None,
         real_audio: str | None = None,
         real_rttm: str | None = None,
         real_uem: str | None = None,
@@ -74,8 +76,10 @@ class Conversations(ots.SessionDataModule):
         speakers = split_speakers(store, val_speakers, test_speakers)
         base = (ots.Config.preset(preset) if preset else ots.Config()).replace(**simulation or {})
         self.config = base.replace(**changes or {})
+        if real_share is not None:
+            self.config = self.config.replace(real_share=real_share)
         training, held_out = (
-            _with_rooms(_with_noise(config, noise, made_up_events), rooms)
+            _with_rooms(_with_noise(config, noise), rooms)
             for config in (self.config, base.replace(**test_changes or {}))
         )
         real = None
@@ -83,15 +87,31 @@ class Conversations(ots.SessionDataModule):
             if not (real_audio and real_rttm):
                 raise ots.ConfigError("real conversations need both --data.real_audio and --data.real_rttm")
             real = ots.Recordings.from_rttm(real_audio, real_rttm, real_uem)
-        super().__init__(
-            speakers.train, training, batch_size, None, seed, num_workers, val_sessions=0, real=real
-        )
+        corpus = speakers.train
+        if extra_store:
+            corpus = ots.Corpus.combine({"main": corpus, "extra": ots.Corpus.open(extra_store)})
+        super().__init__(corpus, training, batch_size, None, seed, num_workers, val_sessions=0, real=real)
         self.batch_size, self.num_workers, self.replay_hours = batch_size, num_workers, replay_hours
         # One seed for all runs, so that they are scored on the same sessions.
         self.val_dataset: ots.SessionDataset = ots.SessionDataset(
-            speakers.validation, held_out, 0, val_sessions
+            speakers.validation, held_out, 0, val_sessions, split="validation"
         )
-        self.test_dataset = ots.SessionDataset(speakers.test, held_out, 0, test_sessions)
+        self.test_dataset = ots.SessionDataset(speakers.test, held_out, 0, test_sessions, split="test")
+        self._speeds = sorted({1.0, *(self.config.speed or ())})
+
+    @property
+    def num_voices(self) -> int:
+        """A speaker at another speed counts as another voice, as is usual in speaker recognition."""
+        return len(self.dataset.speakers) * len(self._speeds)
+
+    def voices(self, batch: ots.Batch) -> torch.Tensor:
+        """int64 [batch, speakers]: the voice in each column of a training batch; negative where empty."""
+        speeds = torch.ones(batch.speakers.shape)
+        for row, index in enumerate(batch.index.tolist()):
+            own = self.dataset.session(index, batch.epoch).speeds
+            speeds[row, : len(own)] = torch.tensor(own)
+        nearest = (speeds[..., None] - torch.tensor(self._speeds)).abs().argmin(2)
+        return batch.speakers * len(self._speeds) + nearest.to(batch.speakers.device)
 
     def train_dataloader(self) -> Any:
         if self.replay_hours is None:
@@ -112,18 +132,13 @@ class Conversations(ots.SessionDataModule):
         return self._fixed(self.test_dataset)
 
     def _fixed(self, dataset: ots.SessionDataset) -> ots.SessionLoader:
-        dataset.set_epoch(0)
         return ots.SessionLoader(dataset, self.batch_size)
 
 
-def _with_noise(config: ots.Config, folder: str | None, made_up_events: bool) -> ots.Config:
-    if config.noise is None:
+def _with_noise(config: ots.Config, folder: str | None) -> ots.Config:
+    if config.noise is None or folder is None:
         return config
-    recorded = {folder: 1.0} if folder else {}
-    changes: dict[str, Any] = {"source": {"generated": 2.0, **recorded}} if folder else {}
-    if config.noise.events and made_up_events:
-        changes["events"] = {"source": {str(household_sounds()): 2.0, **recorded}}
-    return config.replace(noise=changes)
+    return config.replace(noise={"source": {"generated": 2.0, folder: 1.0}})
 
 
 def _with_rooms(config: ots.Config, folder: str | None) -> ots.Config | ots.Blend:

@@ -1,4 +1,4 @@
-"""Convolutional layers for the VAD and the diarizer."""
+"""Convolutional layers for the VAD and the diarizers."""
 
 from collections.abc import Sequence
 

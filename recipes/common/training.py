@@ -34,6 +34,11 @@ class Recipe(pl.LightningModule):
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
+    def fast_precision(self) -> torch.autocast:
+        """For inference: bfloat16 where the device computes in it."""
+        is_fast = torch.cuda.is_bf16_supported(False) if self.device.type == "cuda" else cpu_has_bf16()
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=is_fast)
+
     @classmethod
     def load(cls: type[R], path: str | Path) -> R:
         """The model of a checkpoint, ready for inference. Nothing in the file is executed."""
@@ -44,6 +49,11 @@ class Recipe(pl.LightningModule):
         except (KeyError, TypeError, RuntimeError):
             raise ots.DataError(f"{path} holds no {cls.__name__}; give a checkpoint of this recipe") from None
         return model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def cpu_has_bf16() -> bool:
+    """Where it is emulated, bfloat16 is slower than float32."""
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
@@ -58,7 +68,7 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
 class Cost(ots.SessionMonitor):
     """Prints the run's wall and CPU time, workers included, and the share of it spent between steps."""
 
-    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+    def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
         self._start, self._cpu_before = time.perf_counter(), _cpu_seconds()
         self._shares: list[float] = []
 

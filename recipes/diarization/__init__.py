@@ -1,1 +1,1 @@
-"""A Sortformer-style diarizer for up to four speakers, with 80 ms frames."""
+"""A Sortformer-style diarizer on a frozen Whisper encoder, whose windows are joined by clustering."""

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+_LEAST_FRAMES_APART = 12
+
 
 def sort_and_permutation_losses(logits: Tensor, targets: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
     """Cross-entropy with the speakers in order of arrival, as they come, and in the best order."""
@@ -17,15 +19,22 @@ def sort_and_permutation_losses(logits: Tensor, targets: Tensor, valid: Tensor) 
     return by_order[:, 0].sum(), by_order.min(1).values.sum()
 
 
-def affinity_loss(voices: Tensor, targets: Tensor) -> Tensor:
-    """Make `voices` [batch, frames, size] alike where the same speakers are active, and unlike elsewhere."""
-    voices = F.normalize(voices, dim=2) * targets.amax(2, keepdim=True)
-    labels = F.normalize(targets, dim=2)
+def voice_loss(voices: Tensor, targets: Tensor) -> Tensor:
+    """Tell from unit `voices` [batch, frames, size] whether two frames of a session have one speaker.
 
-    def energy(left: Tensor, right: Tensor) -> Tensor:
-        return (left.mT @ right).square().sum()
+    Only frames with a single speaker count, and only pairs too far apart to share any audio.
+    """
+    alone = targets * (targets.sum(2, keepdim=True) == 1)
+    places = torch.arange(targets.shape[1], device=targets.device)
+    is_apart = places[:, None] - places >= _LEAST_FRAMES_APART
+    heard = alone.sum(2, keepdim=True)
+    same = alone @ alone.mT * is_apart
+    different = heard @ heard.mT * is_apart - same
+    logits = same_speaker_logits(voices)
+    weights = [pairs / pairs.sum().clamp(min=1) / 2 for pairs in (same, different)]
+    return (F.softplus(-logits) * weights[0] + F.softplus(logits) * weights[1]).sum()
 
-    # The squared distance between the two frames-by-frames affinity matrices, without building them.
-    with torch.autocast(voices.device.type, enabled=False):
-        distance = energy(voices, voices) - 2 * energy(voices, labels) + energy(labels, labels)
-    return distance / targets.amax(2).sum(1).square().sum().clamp(min=1)
+
+def same_speaker_logits(voices: Tensor) -> Tensor:
+    """[batch, frames, frames] from unit `voices` [batch, frames, size]."""
+    return 8 * (voices @ voices.mT).float() - 4

@@ -2,97 +2,138 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 import onthefly_sim as ots
-from recipes.common.augment import equalise
-from recipes.common.features import LogMel, contrasts
-from recipes.common.layers import MarbleBlock, SpectralStem
-from recipes.common.training import Recipe
-from recipes.diarization.losses import affinity_loss, sort_and_permutation_losses
-from recipes.diarization.scoring import Scores, to_segments
+from recipes.common.diarizer import Diarizer, frame_targets
+from recipes.common.layers import MarbleBlock
+from recipes.common.whisper import FrozenWhisper
+from recipes.diarization.joining import join_windows
+from recipes.diarization.losses import same_speaker_logits, sort_and_permutation_losses, voice_loss
+from recipes.diarization.projection import VoiceProjection, chunk_means
 
 SPEAKERS = 4
-_BANDS = 64
-_CONTEXT = 3000
-_POSITIONS = 8
+_VOICE_SIZE, _STRETCHES, _POSITIONS = 32, 24, 8
+_VOICE_LAYERS = 2
 
 
-class Sortformer(Recipe):
-    """Convolutions describe each frame's voice, and a transformer sorts the voices by arrival.
+class Sortformer(Diarizer):
+    """A frozen Whisper describes each frame, and a transformer sorts a window's speakers by arrival.
 
     Args:
-        width: Of all layers; a multiple of 32.
-        blocks: Convolutional blocks.
+        whisper: A Whisper on the Hugging Face hub, or its folder.
+        whisper_layers: How many of its encoder's layers are used; all by default.
+        width: Of the layers that are trained; a multiple of 32.
         layers: Transformer layers.
+        window: Seconds that are diarized at once. Train on sessions or crops of this length.
         sort_weight: The sort loss's share; the permutation-invariant loss has the rest.
-        affinity_weight: Of a loss on the voices, which stands in for a pretrained speaker encoder.
+        projection_sessions: How many sessions the voice embeddings for joining windows are fitted to.
         learning_rate: At its peak.
     """
 
     def __init__(
         self,
+        whisper: str = "openai/whisper-tiny",
+        whisper_layers: int | None = None,
         width: int = 128,
-        blocks: int = 2,
         layers: int = 3,
+        window: float = 12.0,
         sort_weight: float = 0.5,
-        affinity_weight: float = 1.0,
+        projection_sessions: int = 2000,
         learning_rate: float = 2e-3,
     ) -> None:
-        super().__init__()
+        super().__init__(window)
         self.save_hyperparameters()
-        self.log_mel = LogMel(_BANDS, 320, _CONTEXT)
-        self.encoder = nn.Sequential(
-            SpectralStem((2, 16, 32, 32), (2, 2, 1), _BANDS, width),
-            *(MarbleBlock(width, 5) for _ in range(blocks)),
+        self.whisper = FrozenWhisper(whisper, whisper_layers)
+        self.projection = VoiceProjection(
+            min(self.whisper.width, (_VOICE_LAYERS + 1) * self.whisper.layer_width)
         )
-        self.voice = nn.Linear(width, 32)
-        self.join = nn.Linear(width + 32 + _POSITIONS, width)
+        self.standardise = nn.BatchNorm1d(self.whisper.width, affine=False)
+        self.encoder = nn.Sequential(
+            nn.Linear(self.whisper.width, width), nn.ReLU(), MarbleBlock(width, 5), MarbleBlock(width, 5)
+        )
+        self.voice, self.count = nn.Linear(width, _VOICE_SIZE), nn.Linear(width, 3)
+        self.timing = nn.Linear(_STRETCHES + _POSITIONS, width)
+        self.content = nn.Linear(width, width)
         self.layers = nn.ModuleList(
             nn.TransformerEncoderLayer(width, width // 32, 2 * width, 0.0, batch_first=True, norm_first=True)
             for _ in range(layers)
         )
         self.head = nn.Sequential(MarbleBlock(width, 5), nn.Linear(width, SPEAKERS))
-        self.scores = Scores()
 
-    def forward(self, audio: Tensor, valid: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Logits [batch, frames, 4] and voices [batch, frames, 32] for 16 kHz audio [batch, samples]."""
-        features = self.log_mel(audio)
-        if self.training:
-            features = equalise(features, 4)
-        hidden = self.encoder(contrasts(features, _CONTEXT))
-        voices = self.voice(hidden).float()
-        # Positions are shares of the recording, so they mean the same at any length.
-        shares = torch.linspace(0, torch.pi, hidden.shape[1], device=audio.device)
-        positions = (shares[:, None] * torch.arange(1, _POSITIONS + 1, device=audio.device)).cos()
-        unit_voices = 8 * nn.functional.normalize(voices, dim=2)
-        hidden = self.join(torch.cat([hidden, unit_voices, positions.expand(len(audio), -1, -1)], 2))
-        padding = None if valid is None or valid.all() else ~valid
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For Whisper's `features`, each [batch, frames, ...]: the four speakers' logits, the logits of
+        nobody, one speaker and several, and unit vectors that tell the window's voices apart."""
+        hidden = self.encoder(self.standardise(features.flatten(0, 1)).view(features.shape))
+        voices, count = F.normalize(self.voice(hidden).float(), dim=2), self.count(hidden).float()
+        hidden = self.content(hidden) / 4 + self.timing(_timing(voices, count.detach()))
         for layer in self.layers:
-            hidden = layer(hidden, src_key_padding_mask=padding)
-        return self.head(hidden).float(), voices
+            hidden = layer(hidden)
+        return self.head(hidden).float(), count, voices
+
+    @torch.no_grad()
+    def on_train_start(self) -> None:
+        """Fit the projection, unless a checkpoint brought one."""
+        if self.projection.matrix.any():
+            return
+        data: Any = self.trainer.datamodule  # type: ignore[attr-defined]
+        chunks, labels = [], []
+        for first in range(0, self.hparams["projection_sessions"], 8):
+            sessions = [data.dataset.session(index) for index in range(first, first + 8)]
+            batch = data.dataset.collate(sessions).to(self.device)
+            with self.fast_precision():
+                features = self.whisper(batch.audio, _VOICE_LAYERS).float()
+            targets = frame_targets(batch, features.shape[1])[0]
+            is_alone = (targets > 0) & (targets.sum(2, keepdim=True) == 1)
+            for own, alone, voices in zip(
+                features.cpu(), is_alone.cpu(), data.voices(batch).tolist(), strict=True
+            ):
+                for column, mean in chunk_means(own.numpy(), alone.numpy()):
+                    chunks.append(mean)
+                    labels.append(voices[column])
+        if not chunks:
+            raise ots.ConfigError("nobody talks alone for 1.2 s in these sessions; make them longer")
+        self.projection.fit(np.array(chunks), np.array(labels))
 
     def training_step(self, batch: ots.Batch) -> Tensor:
-        valid = torch.arange(batch.targets.shape[1], device=self.device) < batch.target_lengths[:, None]
-        logits, voices = self(batch.audio, valid)
-        sort, permutation = sort_and_permutation_losses(logits, batch.targets, valid)
-        affinity, share = affinity_loss(voices, batch.targets), self.hparams["sort_weight"]
-        self.log_dict({"sort": sort, "permutation": permutation, "affinity": affinity}, prog_bar=True)
-        return share * sort + (1 - share) * permutation + self.hparams["affinity_weight"] * affinity
+        logits, count, voices = self(self.whisper(batch.audio))
+        targets, valid = frame_targets(batch, logits.shape[1])
+        if targets.shape[2] != SPEAKERS:
+            raise ots.ConfigError(
+                f"the model has {SPEAKERS} outputs; set `width: {SPEAKERS}` under `targets`"
+            )
+        sort, permutation = sort_and_permutation_losses(logits, targets, valid)
+        share = self.hparams["sort_weight"]
+        losses = {
+            "activity": 2 * (share * sort + (1 - share) * permutation),
+            "count": F.cross_entropy(count[valid], targets[valid].sum(1).clamp(max=2).long()),
+            "voice": voice_loss(voices, targets),
+        }
+        self.log_dict(losses, prog_bar=True)
+        return torch.stack(list(losses.values())).sum()
 
-    def validation_step(self, batch: ots.Batch) -> None:
-        if batch.transcripts is None:
-            raise ots.ConfigError("DER needs the exact segments; set `transcripts: true` under `targets`")
-        durations = (batch.lengths / batch.sample_rate).tolist()
-        for logits, transcript, duration in zip(
-            self(batch.audio)[0], batch.transcripts, durations, strict=True
-        ):
-            reference = [utterance[:3] for utterance in transcript.utterances]
-            self.scores.add(reference, to_segments(logits, duration), [(0, duration)])
+    def describe(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = self.whisper(windows)
+        logits, count, _ = self(features)
+        return logits.sigmoid(), count.softmax(2), self.projection(features)
 
-    def on_validation_epoch_end(self) -> None:
-        self.log_dict(self.scores.result(), sync_dist=True)
-        self.scores = Scores()
+    def decide(self, described: list[np.ndarray], starts: np.ndarray, threshold: float) -> np.ndarray:
+        activity, count, voices = described
+        return join_windows(activity, count, voices, starts, threshold)
 
-    test_step, on_test_epoch_end = validation_step, on_validation_epoch_end
+
+def _timing(voices: Tensor, count: Tensor) -> Tensor:
+    """For each frame, in which stretches of the window its voice is heard, and where it lies itself.
+
+    The order of arrival follows from these whoever speaks, so it is learnt from few voices in few steps.
+    """
+    is_heard = same_speaker_logits(voices).sigmoid() * (1 - count.softmax(2)[:, None, :, 0])
+    shares = torch.linspace(0, torch.pi, voices.shape[1], device=voices.device)
+    positions = (shares[:, None] * torch.arange(1, _POSITIONS + 1, device=voices.device)).cos()
+    stretches = 4 * F.adaptive_avg_pool1d(is_heard, _STRETCHES) - 1
+    return torch.cat([stretches, positions.expand(len(voices), -1, -1)], 2)

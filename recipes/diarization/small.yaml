@@ -3,20 +3,18 @@ threads: 1
 trainer:
   accelerator: cpu
   precision: bf16-mixed
-  max_steps: 3000
-  val_check_interval: 1000
+  max_steps: 1500
+  val_check_interval: 750
   check_val_every_n_epoch: null
   num_sanity_val_steps: 0
   gradient_clip_val: 1.0
 data:
-  batch_size: 16
+  batch_size: 8
   num_workers: 1
-  val_sessions: 64
+  val_sessions: 32
+  test_sessions: 32
   preset: diarization
   simulation:
-    duration: 20
-    speakers: {1: 1, 2: 6, 3: 3, 4: 2}
-    targets: {format: sortformer, width: 4, transcripts: true}
-  # Each speed makes a new voice of a training speaker.
-  changes: {speed: [0.85, 0.92, 1.0, 1.08, 1.15]}
-  test_changes: {speakers: 2}
+    targets: {frame_shift: 0.08, width: 4, transcripts: true}
+  # It trains on windows, and is validated on whole sessions.
+  changes: {crop: 12}

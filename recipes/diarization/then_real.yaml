@@ -1,8 +1,8 @@
 # Real only, from a model trained on synthetic sessions. Give it after that model's config, with
 # --start_from, --data.real_audio and --data.real_rttm.
 trainer:
-  max_steps: 2000
+  max_steps: 500
 model:
-  learning_rate: 1.0e-4
+  learning_rate: 3.0e-4
 data:
-  changes: {real_share: 1.0}
+  real_share: 1.0

@@ -26,6 +26,7 @@ class TargetSpeakerWhisper(Recipe):
         conditioning_rate: Of the affine maps, which have further to go.
         stem_weight: Of a loss that draws the encoder's inner layers toward what plain Whisper makes of
             the target's voice alone. It needs `stems: true`.
+        decoder_rate: Of the decoder's layers. At 0 they stay frozen.
     """
 
     def __init__(
@@ -34,10 +35,12 @@ class TargetSpeakerWhisper(Recipe):
         learning_rate: float = 3e-4,
         conditioning_rate: float = 4e-3,
         stem_weight: float = 0.0,
+        decoder_rate: float = 0.0,
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
         self.whisper = Whisper(whisper)
+        self.whisper.pretrained.model.decoder.layers.requires_grad_(decoder_rate > 0)
         self.errors: dict[str, WordErrors] = {}
 
     @cached_property
@@ -46,8 +49,10 @@ class TargetSpeakerWhisper(Recipe):
         return Whisper(self.hparams["whisper"]).requires_grad_(False).eval().to(self.device)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        parts = self.whisper.pretrained.model
         return [
-            {"params": [weight for weight in self.whisper.pretrained.parameters() if weight.requires_grad]},
+            {"params": [weight for weight in parts.encoder.parameters() if weight.requires_grad]},
+            {"params": parts.decoder.layers.parameters(), "lr": self.hparams["decoder_rate"]},
             {"params": self.whisper.conditioning.parameters(), "lr": self.hparams["conditioning_rate"]},
         ]
 

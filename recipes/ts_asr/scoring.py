@@ -9,7 +9,7 @@ import numpy as np
 from meeteval.io import SegLST
 from meeteval.wer.wer.time_constrained import tcp_word_error_rate
 
-from onthefly_sim.labels.transcript import Transcript
+import onthefly_sim as ots
 
 FRAME_SECONDS = 0.02
 COLLAR_SECONDS = 5
@@ -21,7 +21,7 @@ class WordErrors:
     def __init__(self, normalise: Callable[[str], str]) -> None:
         self._normalise, self._errors, self._words = normalise, 0, 0
 
-    def add(self, transcript: Transcript, texts: Sequence[str], activity: np.ndarray) -> None:
+    def add(self, transcript: ots.Transcript, texts: Sequence[str], activity: np.ndarray) -> None:
         """Score one session, from each speaker's decoded text and activity [speakers, frames]."""
         reference = [
             segment | {"words": self._normalise(segment["words"])} for segment in transcript.seglst()

@@ -1,4 +1,4 @@
-"""A pretrained Whisper, as an encoder that takes masks and a decoder that is frozen."""
+"""A pretrained Whisper, as an encoder that takes masks and a decoder that starts frozen."""
 
 from __future__ import annotations
 

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 from torchmetrics.functional.classification import binary_auroc
 
 import onthefly_sim as ots
 from recipes.common.features import SAMPLE_RATE
-from recipes.common.files import labelled_results, process_folder
-from recipes.vad.model import Vad
-from recipes.vad.realism import HOP
+from recipes.common.files import Audio, labelled_results, process_folder
+from recipes.vad.model import HOP, Vad
 
 _CHUNK_FRAMES = 15_000
 
@@ -29,19 +26,17 @@ def predict(checkpoint: str, audio_dir: str, out_dir: str) -> None:
     """
     model = Vad.load(checkpoint)
 
-    def write(audio: Tensor, path: Path) -> None:
-        np.save(path, np.max([probabilities(model, channel) for channel in audio], axis=0))
-
-    process_folder(audio_dir, out_dir, ".npy", write)
+    process_folder(audio_dir, out_dir, ".npy", lambda audio, path: np.save(path, probabilities(model, audio)))
 
 
-def probabilities(model: Vad, audio: Tensor, chunk_frames: int = _CHUNK_FRAMES) -> np.ndarray:
-    """float32 [frames] for 16 kHz [samples]. Chunks overlap by the model's reach, so no seam shows."""
+def probabilities(model: Vad, audio: Audio, chunk_frames: int = _CHUNK_FRAMES) -> np.ndarray:
+    """float32 [frames]. Chunks overlap by the model's reach, so no seam shows."""
     result = np.empty(-(-len(audio) // HOP), np.float32)
     for start in range(0, len(result), chunk_frames):
         first = max(0, start - model.reach)
-        chunk = audio[None, first * HOP : (start + chunk_frames + model.reach) * HOP].to(model.device)
-        result[start : start + chunk_frames] = model(chunk)[0, start - first :][:chunk_frames].sigmoid().cpu()
+        chunk = audio[first * HOP : (start + chunk_frames + model.reach) * HOP].to(model.device)
+        logits = torch.cat([model(channel[None]) for channel in chunk.T]).amax(0)
+        result[start : start + chunk_frames] = logits[start - first :][:chunk_frames].sigmoid().cpu()
     return result
 
 

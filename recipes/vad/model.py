@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from torchmetrics.classification import BinaryAUROC
 
 import onthefly_sim as ots
-from recipes.common.augment import equalise, mask_bands
 from recipes.common.features import LogMel, contrasts, moving_mean
 from recipes.common.layers import MarbleBlock, SpectralStem
 from recipes.common.training import Recipe
-from recipes.vad.realism import HOP, add_distant_talk, loosen, mute
 
+HOP = 320
+"""Samples in a frame."""
 _BANDS = 64
 _CONTEXT = 1600
 _POOL = 8
@@ -27,7 +27,6 @@ class Vad(Recipe):
         width: Channels of the separable blocks.
         kernels: Each block's kernel, an odd number of frames. Before the last, two more blocks at an
             eighth of the rate look some seconds to either side.
-        augment: In training, add distant talk, vary the frequency response, mask bands and mute stretches.
         learning_rate: At its peak.
     """
 
@@ -35,7 +34,6 @@ class Vad(Recipe):
         self,
         width: int = 64,
         kernels: tuple[int, ...] = (13, 15, 17),
-        augment: bool = True,
         learning_rate: float = 4e-3,
     ) -> None:
         super().__init__()
@@ -51,26 +49,22 @@ class Vad(Recipe):
 
     def forward(self, audio: Tensor) -> Tensor:
         """Logits [batch, frames] for 16 kHz audio [batch, samples] of any level."""
-        augment = self.training and self.hparams["augment"]
-        features = equalise(self.log_mel(audio), 5) if augment else self.log_mel(audio)
+        features = self.log_mel(audio)
         # The mean of the power, unlike that of its logarithm, follows the loudest voices.
         under_loudest = features - (moving_mean(features.exp(), _CONTEXT) + 1e-20).log()
         planes = torch.cat([contrasts(features, _CONTEXT), under_loudest[:, None] / 3 + 1], 1)
-        hidden = self.fine(mask_bands(planes, 12) if augment else planes)
+        hidden = self.fine(planes)
         pooled = F.avg_pool1d(hidden.mT, _POOL, ceil_mode=True).mT.contiguous()
         around = self.coarse(pooled).repeat_interleave(_POOL, 1)[:, : hidden.shape[1]]
         return self.head(hidden + around)[..., 0].float()
 
     def training_step(self, batch: ots.Batch) -> Tensor:
-        audio, speech = batch.audio, batch.vad
-        if self.hparams["augment"]:
-            audio, speech = mute(add_distant_talk(audio, speech), speech)
-        loss = F.binary_cross_entropy_with_logits(self(audio), loosen(speech))
+        loss = F.binary_cross_entropy_with_logits(self(batch.audio), batch.vad)
         self.log("loss", loss, prog_bar=True)
         return loss
 
     def validation_step(self, batch: ots.Batch) -> None:
-        logits, speech = self(batch.audio), loosen(batch.vad) > 0.5
+        logits, speech = self(batch.audio), batch.vad > 0.5
         self.auroc.update(logits.sigmoid(), speech.long())
         self.log("auroc", self.auroc, prog_bar=True)
         self.log("frame_error", ((logits > 0) != speech).float().mean(), sync_dist=True)

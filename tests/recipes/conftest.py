@@ -43,6 +43,7 @@ def arguments(voices):
             "data.simulation.crop": None,
             "data.simulation.reverb": None,
             "data.simulation.noise": None,
+            "data.simulation.sounds": None,
             "trainer.accelerator": "cpu",
             "trainer.precision": "32-true",
             "trainer.max_steps": 2,
@@ -78,3 +79,37 @@ def labelled(voices, tmp_path_factory):
         ]
     (folder / "reference.rttm").write_text("".join(lines))
     return folder
+
+
+@pytest.fixture(scope="package")
+def whisper(tmp_path_factory):
+    """The folder of a tiny random Whisper that spells byte by byte."""
+    from tokenizers.pre_tokenizers import ByteLevel
+    from transformers import (
+        WhisperConfig,
+        WhisperFeatureExtractor,
+        WhisperForConditionalGeneration,
+        WhisperProcessor,
+        WhisperTokenizer,
+    )
+
+    from recipes.ts_asr.whisper import PROMPT
+
+    folder = tmp_path_factory.mktemp("whisper")
+    vocab = {token: number for number, token in enumerate([*sorted(ByteLevel.alphabet()), "<|endoftext|>"])}
+    (folder / "normalizer.json").write_text("{}")
+    tokenizer = WhisperTokenizer(vocab=vocab, merges=[], normalizer_file=str(folder / "normalizer.json"))
+    tokenizer.add_special_tokens({"additional_special_tokens": list(PROMPT)})
+    WhisperProcessor(WhisperFeatureExtractor(), tokenizer).save_pretrained(folder)
+    sizes = {"attention_heads": 1, "ffn_dim": 32, "layers": 2}
+    config = WhisperConfig(
+        vocab_size=len(tokenizer),
+        d_model=16,
+        **{f"{part}_{name}": size for part in ("encoder", "decoder") for name, size in sizes.items()},
+        **dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id"), 256),
+        decoder_start_token_id=257,
+        begin_suppress_tokens=None,
+    )
+    torch.manual_seed(0)
+    WhisperForConditionalGeneration(config).save_pretrained(folder)
+    return str(folder)

@@ -30,10 +30,11 @@ def test_the_table_gives_mean_and_spread():
     assert table({"a|b": [{"auroc": 0.9}, {"auroc": 0.7}]}).splitlines()[2] == r"| a\|b | 0.800 ± 0.141 |"
 
 
-def test_the_shipped_arms_are_valid_and_differ():
-    base = ots.Config().replace(**read_yaml(VAD / "small.yaml")["data"]["simulation"])
-    arms = read_yaml(VAD / "ablation.yaml")["arms"].values()
-    assert len({(base.replace(**arm["data.changes"]), *arm) for arm in arms}) == len(arms)
+@pytest.mark.parametrize("study", [VAD / "ablation.yaml", VAD.with_name("ts_asr") / "turn_units.yaml"])
+def test_the_shipped_arms_are_valid_and_differ(study):
+    data, arms = read_yaml(study.with_name("small.yaml"))["data"], read_yaml(study)["arms"].values()
+    base = ots.Config.preset(data["preset"], **data.get("simulation", {}))
+    assert len({(base.replace(**arm.get("data.changes", {})), *arm) for arm in arms}) == len(arms)
 
 
 def test_a_replay_repeats_its_sessions_in_another_order(voices):

@@ -1,43 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from tokenizers.pre_tokenizers import ByteLevel
-from transformers import (
-    WhisperConfig,
-    WhisperFeatureExtractor,
-    WhisperForConditionalGeneration,
-    WhisperProcessor,
-    WhisperTokenizer,
-)
 
 from onthefly_sim.labels.transcript import Transcript, Utterance, Word
 from recipes.common.cli import run
 from recipes.ts_asr.model import TargetSpeakerWhisper
 from recipes.ts_asr.scoring import WordErrors
-from recipes.ts_asr.whisper import PROMPT, Whisper
-
-
-@pytest.fixture(scope="module")
-def whisper(tmp_path_factory):
-    """The folder of a tiny random Whisper that spells byte by byte."""
-    folder = tmp_path_factory.mktemp("whisper")
-    vocab = {token: number for number, token in enumerate([*sorted(ByteLevel.alphabet()), "<|endoftext|>"])}
-    (folder / "normalizer.json").write_text("{}")
-    tokenizer = WhisperTokenizer(vocab=vocab, merges=[], normalizer_file=str(folder / "normalizer.json"))
-    tokenizer.add_special_tokens({"additional_special_tokens": list(PROMPT)})
-    WhisperProcessor(WhisperFeatureExtractor(), tokenizer).save_pretrained(folder)
-    sizes = {"attention_heads": 1, "ffn_dim": 32, "layers": 2}
-    config = WhisperConfig(
-        vocab_size=len(tokenizer),
-        d_model=16,
-        **{f"{part}_{name}": size for part in ("encoder", "decoder") for name, size in sizes.items()},
-        **dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id"), 256),
-        decoder_start_token_id=257,
-        begin_suppress_tokens=None,
-    )
-    torch.manual_seed(0)
-    WhisperForConditionalGeneration(config).save_pretrained(folder)
-    return str(folder)
+from recipes.ts_asr.whisper import Whisper
 
 
 @pytest.mark.parametrize("config", ["small", "full"])
@@ -56,6 +25,11 @@ def test_training_moves_the_encoder_and_not_the_decoder(config, whisper, argumen
     if config == "small":
         scores = cli.trainer.test(cli.model, cli.datamodule, verbose=False)[0]
         assert min(scores["tcpwer"], scores["masked_whisper_tcpwer"]) >= 1
+
+
+def test_a_decoder_rate_frees_the_decoder(whisper):
+    groups = TargetSpeakerWhisper(whisper, decoder_rate=1e-5).parameter_groups()
+    assert [all(weight.requires_grad for weight in group["params"]) for group in groups] == [True] * 3
 
 
 def test_with_the_target_alone_it_starts_as_plain_whisper(whisper):

@@ -67,7 +67,7 @@ def test_a_run_resumes_with_the_next_sessions(checkpoint, arguments, tmp_path):
 
 
 def test_level_and_chunking_change_nothing(checkpoint, audio):
-    model, long = Vad.load(checkpoint), torch.from_numpy(np.tile(audio, 15)[:-123])
+    model, long = Vad.load(checkpoint), torch.from_numpy(np.tile(audio, 15)[:-123, None])
     with torch.inference_mode():
         whole = probabilities(model, long)
         assert probabilities(model, long, chunk_frames=2000) == pytest.approx(whole, abs=1e-3)

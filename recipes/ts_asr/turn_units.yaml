@@ -1,0 +1,15 @@
+# Turns cut at any word against whole phrases, with the decoder frozen and trained. All are tested on
+# mixtures of two whole utterances, as in LibriSpeechMix.
+recipe: ts_asr
+config: small.yaml
+options:
+  trainer.max_steps: 80
+  trainer.limit_val_batches: 0
+  data.test_sessions: 60
+  data.test_changes: {duration: 14, bridge: 2, turns: {model: mixture, length: max, delay: 0.5}}
+plot: [simulated tcpwer]
+arms:
+  words, decoder frozen: {data.changes: {turn_unit: word}}
+  phrases, decoder frozen: {data.changes: {turn_unit: phrase}}
+  words, decoder trained: {data.changes: {turn_unit: word}, model.decoder_rate: 5.0e-5}
+  phrases, decoder trained: {data.changes: {turn_unit: phrase}, model.decoder_rate: 5.0e-5}
