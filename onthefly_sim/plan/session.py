@@ -102,6 +102,8 @@ class SessionPlan:
     def words(self) -> list[Word]:
         """(speaker, start, end, text) in seconds, segment by segment."""
         words = self.speech.whole_words
+        if not len(words):  # A real crop has its one clip even where it has no segment.
+            return []
         turns, starts, ends, word_ids = (words[name] for name in ("turn", "start", "end", "id"))
         store_of_turn = np.zeros(len(self.timeline), np.int64)
         store_of_turn[self.speech.clips[:, CLIP_TURN]] = self.clips.table[:, 0]

@@ -184,3 +184,10 @@ def test_der_by_hand():
     assert result["der"] == pytest.approx(1 / 10)
     assert result["der_collar"] == pytest.approx(0.75 / 8)
     assert result["one_speaker_der"] == pytest.approx(4 / 10)
+
+
+def test_a_real_crop_without_speech_has_an_empty_transcript(labelled, tmp_path):
+    (tmp_path / "late.rttm").write_text("SPEAKER call0 1 5.9 0.1 <NA> <NA> a <NA> <NA>\n")
+    real = ots.Recordings.from_rttm(labelled / "audio", tmp_path / "late.rttm")
+    session = ots.SessionDataset(None, ots.Config(duration=1, speakers=1), real=real).session(0)
+    assert session.segments == session.transcript.utterances == []
