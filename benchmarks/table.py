@@ -53,7 +53,7 @@ def time_row(store: str, config: ots.Config, batch_size: int) -> tuple[float, fl
     """Times real time, FFT yardsticks, and the peak megabytes beyond those of an idle dataset."""
     torch.set_num_threads(1)
     corpus, yardstick = ots.Corpus.open(store), fft_round_trip()
-    ots.SessionDataset(corpus, config.replace(duration=5, crop=None))
+    ots.SessionDataset(corpus, config)
     idle = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     work = stream(corpus, config, batch_size)
     work(), work()
