@@ -28,7 +28,11 @@ def check_feasible(planner: ConversationPlanner) -> None:
     config = planner.config
     _check_speakers(planner.corpus, config)
     shortest, longest = convert(config.duration, Range)
-    for count in filter(None, config.speakers):
+    counts = list(filter(None, config.speakers))
+    if config.turn_unit != "word" and counts:
+        # Many speakers' phrases crowd a short session, which must not rule out a short task preset.
+        counts = [max(counts, key=config.speakers.__getitem__)]
+    for count in counts:
         if all(one.is_fallback for one in _tries(planner, count, shortest)):
             remedy = "" if config.turn_unit == "word" else ", a finer `turn_unit`"
             raise ConfigError(

@@ -125,7 +125,7 @@ def test_short_recordings_get_a_short_window_and_tight_labels_a_short_bridge(tmp
         ("SPEAKER a 1 0 1 <NA> <NA> s <NA> <NA>\n", [], "too little data"),
         ("SPEAKER a 1 0 0 <NA> <NA> s <NA> <NA>\n", [], "too little data"),
         ("SPEAKER a 1 0 1 <NA> <NA> s <NA> <NA>\nSPEAKER a 1 x\n", [], "bad.rttm:2"),
-        ("SPEAKER a 1 0 1e15 <NA> <NA> s <NA> <NA>\n", [], "past the limit"),
+        ("SPEAKER a 1 0 1e15 <NA> <NA> s <NA> <NA>\n", [], "give times in seconds"),
         ("SPEAKER a 1 0 1 <NA> <NA> s <NA> <NA>\n", ["--window", "0"], "window: 0.0 is out of range"),
     ],
 )

@@ -174,3 +174,12 @@ def test_the_task_presets_meet_their_ratios_and_keep_speech_inside_its_labels(sp
     for session, stems in zip(made, dataset.collate(made[:4], "cpu").stems.numpy(), strict=False):
         heard = stems[: len(session.speakers)]
         assert np.square(heard[~activity(session)]).sum() < 1e-3 * np.square(heard).sum()
+
+
+@pytest.mark.parametrize("name", ["diarization", "vad", "asr"])
+def test_the_task_presets_take_the_short_lengths_that_models_train_on(speech_corpus, name):
+    for seconds in (3, 5, 10):
+        dataset = ots.SessionDataset(
+            speech_corpus, ots.Config.preset(name, duration=seconds, reverb=None, noise=None)
+        )
+        assert {dataset.session(index).duration for index in range(20)} == {seconds}
