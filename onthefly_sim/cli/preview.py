@@ -55,8 +55,8 @@ def run(args: argparse.Namespace) -> None:
         caption += [args.config or "default settings", *args.set, f"seed {args.seed}"]
     if args.audio:
         real = _excerpts(args.audio, args.real, args.uem, 0, count, seconds)
-        pairs: Iterator[tuple[Session | Panel | None, ...]] = zip_longest(shown, real)
-        shown = (one for pair in pairs for one in pair if one is not None)
+        streams: list[Iterator[Session | Panel]] = [shown, real]
+        shown = (one for pair in zip_longest(*streams) for one in pair if one is not None)
         caption.append(f"beside {args.audio}")
     print(f"Wrote {save_preview(shown, args.out, ' · '.join(caption))}")
 
