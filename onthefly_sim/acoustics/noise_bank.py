@@ -11,7 +11,7 @@ import numpy as np
 from onthefly_sim.acoustics.noise_set import SPREAD_SECONDS, NoiseSet
 from onthefly_sim.acoustics.noise_settings import Events, Layer, Noise
 from onthefly_sim.base.randomness import Key, pick
-from onthefly_sim.base.settings import Range
+from onthefly_sim.base.settings import between
 from onthefly_sim.io.audio_buffer import BUFFER, FADE_IN, FADE_OUT, LENGTH, SOURCE, START, Clips, MappedBuffer
 from onthefly_sim.io.cache import digest
 from onthefly_sim.timeline import Timeline
@@ -87,7 +87,7 @@ class NoiseBank:
                 self._scatter(events, events.per_minute, self.event_weights, event_rng, length, channels)
             )
         clips, channel = self._clips(parts, BACKGROUND_RMS, channels)
-        return NoiseDraw(_between(self.noise.snr_db, snr), clips, channel, where < self.noise.in_room)
+        return NoiseDraw(between(self.noise.snr_db, snr), clips, channel, where < self.noise.in_room)
 
     def draw_layers(
         self, key: Key, level: float, speakers: np.ndarray, timeline: Timeline, length: int, channels: int
@@ -107,12 +107,12 @@ class NoiseBank:
                 pauses = pauses[pauses.length >= layer.duration[0] * self.buffers[0].sample_rate]
                 parts.append(self._scatter(layer, pauses, weights, rng, length, channels, among))
             elif layer.per_minute:
-                rate = _between(layer.per_minute, amount)
+                rate = between(layer.per_minute, amount)
                 parts.append(self._scatter(layer, rate, weights, rng, length, channels, among))
             else:
                 noise_set = pick(weights, source)
                 table, gain = self._chain(noise_set, place, length, channels, among[noise_set])
-                parts.append((table, gain * 10 ** (_between(layer.level_db, amount) / 20)))
+                parts.append((table, gain * 10 ** (between(layer.level_db, amount) / 20)))
         return LayerDraw(*self._clips(parts, level, channels)) if parts else None
 
     def _clips(
@@ -155,10 +155,10 @@ class NoiseBank:
         draws = rng.random((6, count))
         which, duration, level, place = draws[:4]
         noise_sets = _edges(weights).searchsorted(which, "right")
-        lengths = np.minimum(_between(events.duration, duration) * rate, length).astype(np.int64)
+        lengths = np.minimum(between(events.duration, duration) * rate, length).astype(np.int64)
         if isinstance(when, Timeline):
             lengths = np.minimum(when.length, int(events.duration[1] * rate))
-        sources, gain = np.empty(count, np.int64), 10 ** (_between(events.level_db, level) / 20)
+        sources, gain = np.empty(count, np.int64), 10 ** (between(events.level_db, level) / 20)
         for noise_set in set(noise_sets.tolist()):
             own = noise_sets == noise_set
             sources[own], lengths[own], evening = self.noise_sets[noise_set].excerpts(
@@ -187,7 +187,3 @@ class NoiseBank:
 def _edges(weights: tuple[float, ...]) -> np.ndarray:
     running = np.cumsum(weights)
     return running / running[-1]
-
-
-def _between(ends: Range, share: Any) -> Any:
-    return ends[0] + share * (ends[1] - ends[0])

@@ -88,6 +88,11 @@ class Settings:
         return {field.name: plain(getattr(self, field.name)) for field in dataclasses.fields(self)}
 
 
+def between(bounds: float | Range, draw: Any) -> Any:
+    """The value of `bounds` that a uniform `draw` in [0, 1) selects, or an array for an array of draws."""
+    return bounds[0] + draw * (bounds[1] - bounds[0]) if isinstance(bounds, tuple) else bounds
+
+
 def suggestion(given: Any, known: Iterable[Any]) -> str:
     """A question that names the closest of `known`, with a space after it, or nothing."""
     close = difflib.get_close_matches(str(given).lower(), list(map(str, known)), n=1)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from onthefly_sim.base.errors import ConfigError
-from onthefly_sim.base.settings import Settings
+from onthefly_sim.base.settings import Settings, suggestion
 from onthefly_sim.labels.formats import FORMATS
 from onthefly_sim.labels.frame_targets import FRAME_TARGETS
 from onthefly_sim.labels.grid import FrameCount, Grid, Rounding, Rule
@@ -116,6 +115,5 @@ class Targets(Settings):
 
 def _require_known(key: str, name: str, known: Mapping[str, Any], decorator: str) -> None:
     if name not in known:
-        close = difflib.get_close_matches(name.lower(), known, n=1)
-        remedy = f"did you mean {close[0]!r}?" if close else f"register your own first, with ots.{decorator}"
+        remedy = suggestion(name, known).strip() or f"register your own first, with ots.{decorator}"
         raise ConfigError(f"{key}: {name!r} is not one of {', '.join(known)}; {remedy}")

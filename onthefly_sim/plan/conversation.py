@@ -9,13 +9,14 @@ import numpy as np
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import Dimension, Key, pick
+from onthefly_sim.base.settings import between
 from onthefly_sim.config.config import Config
 from onthefly_sim.corpus.backchannels import ENGLISH
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.corpus.speaker_choice import SpeakerSampler
 from onthefly_sim.plan.enrollment import reserved_words
 from onthefly_sim.plan.speech import Speech
-from onthefly_sim.plan.targets import SessionTargets, between
+from onthefly_sim.plan.targets import SessionTargets
 from onthefly_sim.plan.word_pool import PoolReader
 from onthefly_sim.turns.controller import natural_length, steer
 from onthefly_sim.turns.draft import Draft, Scene, TurnUnit

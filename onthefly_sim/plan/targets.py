@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from onthefly_sim.base.randomness import Dimension, Key
-from onthefly_sim.base.settings import Range
+from onthefly_sim.base.settings import between
 from onthefly_sim.config.config import Config
 
 # Between two stages, one stage's speakers may meet the other's length. With less, it is cropped instead.
@@ -54,7 +54,3 @@ class SessionTargets:
             None if self.silence is None else moved(self.silence, other.silence),
             None if self.overlap is None else moved(self.overlap, other.overlap),
         )
-
-
-def between(bounds: float | Range, draw: float) -> float:
-    return bounds[0] + draw * (bounds[1] - bounds[0]) if isinstance(bounds, tuple) else bounds
