@@ -45,6 +45,7 @@ class DrawnEffects:
         return bool(self.speaker or self.mix or self.codec)
 
 
+_NONE = DrawnEffects()
 _MULAW = DrawnEffect(Mulaw(), 0, [0], np.empty((1, 0), np.float32), [])
 
 
@@ -53,6 +54,8 @@ def draw_effects(config: Config, key: Key, speakers: int) -> tuple[Channel | Non
     if config.channel:
         shares = [channel.prob for channel in config.channel]
         channel = [*config.channel, None][pick([*shares, 1 - sum(shares)], key.stream("channel").random())]
+    if not (channel or effects.all):
+        return None, _NONE
     on_speakers = list(_draw(effects.speaker, "speaker", key, speakers))
     for effect, order, _, numbers, seeds in _draw(effects.speech, "speech", key, min(speakers, 1)):
         everybody, order = list(range(speakers)), len(effects.speaker) + order

@@ -10,7 +10,7 @@ from onthefly_sim.base.settings import Range
 
 # Fresh random samples for a whole session would cost more than its mix. Each session gets one loop
 # of its own spectrum, played in pieces that start anywhere in it and cross-fade.
-LOOP, CROSSFADE = 2**15, 256
+LOOP, CROSSFADE = 2**13, 128
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,9 @@ MOST_IDLE_BYTES = 2**30
 MOST_IDLE_BUFFERS = 12
 
 _idle: list[np.ndarray] = []
+# glibc keeps freed memory up to twice the largest block that it has unmapped, to 32 MiB (see mallopt).
+# Freeing this one lets it reuse the outputs of FFTs, which cannot be given a buffer.
+np.empty(2**24, np.uint8)
 
 
 def bucket(count: int) -> int:

@@ -56,8 +56,10 @@ class PackedNoise:
 def _block_energies(signal: torch.Tensor) -> torch.Tensor:
     """float32 [batch, blocks] from [batch, channels, samples]. The last block is the rest, if any."""
     whole = signal.shape[2] // ENERGY_BLOCK * ENERGY_BLOCK
-    parts = signal[..., :whole].unflatten(2, (-1, ENERGY_BLOCK)), signal[..., None, whole:]
-    return torch.cat([torch.linalg.vector_norm(part, dim=3) for part in parts], dim=2).square_().sum(1)
+    norms = torch.linalg.vector_norm(signal[..., :whole].unflatten(2, (-1, ENERGY_BLOCK)), dim=3)
+    if whole < signal.shape[2]:
+        norms = torch.cat([norms, torch.linalg.vector_norm(signal[..., None, whole:], dim=3)], dim=2)
+    return norms.square_().sum(1)
 
 
 def noise_clips(sessions: Sequence[SessionPlan]) -> list[Clips]:
@@ -70,7 +72,7 @@ def pack_noise(
     if not any(session.noise for session in sessions):
         return None
     background, layers = (Router(len(sessions) * channels, 1, samples, backend) for _ in range(2))
-    edges = np.arange(samples // ENERGY_BLOCK + 2) * ENERGY_BLOCK
+    edges = np.arange(-(-samples // ENERGY_BLOCK) + 1) * ENERGY_BLOCK
     activity = np.zeros((len(sessions), len(edges) - 1, 1), np.float32)
     assumed_power, noise_to_speech, sizes = np.zeros((3, len(sessions)), np.float32)
     for number, session in enumerate(sessions):

@@ -9,12 +9,13 @@ from functools import lru_cache
 import numpy as np
 import torch
 
+from onthefly_sim.base.kernels import kernel
 from onthefly_sim.config.channel import Channel
 from onthefly_sim.plan.noise_floor import CROSSFADE, LOOP
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.render import fourier
 from onthefly_sim.render.backends.backend import Backend
-from onthefly_sim.render.spans import FADE_IN, FADE_OUT, ROW, Operation, spans
+from onthefly_sim.render.spans import DST, FADE_IN, FADE_OUT, LEN, ROW, SRC, Operation
 from onthefly_sim.store.layout import BACKGROUND_EDGES_HZ
 
 CELLS = 256
@@ -41,7 +42,7 @@ class PackedNoiseFloor:
         spectra = torch.view_as_real(phases).mul_(amplitude[:, :, None, None])
         # A real signal has no phase at 0 Hz. The CPU ignores one, while cuFFT's result is undefined.
         spectra[:, 0, 0, 1].zero_()
-        loops = fourier.inverse(torch.view_as_complex(spectra).flatten(1), LOOP, is_shared=True)
+        loops = fourier.inverse(torch.view_as_complex(spectra).flatten(1), LOOP)
         # Twice round and a bit, so that a piece may start anywhere.
         return self.pieces.add(torch.cat([loops, loops, loops[:, : 2 * ROW]], dim=1).view(-1), onto)
 
@@ -61,23 +62,29 @@ def pack_noise_floor(
                 power[number], floor.room_tone @ _band_shares(session.sample_rate) * passed
             )
         phase[number] = int(floor.draws[0, 0] * 2**48) % PHASE_CHOICES
-        choices = (floor.draws.ravel() * 2 * LOOP).astype(np.int64)
-        channel, piece = np.divmod(np.arange(len(choices)), floor.draws.shape[1])
-        starts = piece * (LOOP - CROSSFADE)
-        table = spans(
-            choices // 2 + (number * 2 * (LOOP + ROW) + ROW),
-            starts + (channel + number * channels) * samples,
-            np.minimum(session.length - starts, LOOP),
-        )
-        table[piece > 0, FADE_IN] = table[piece < piece[-1], FADE_OUT] = CROSSFADE
+        table, sign = _pieces(floor.draws, number, session.length, samples)
         tables.append(table)
-        signs.append(choices % 2 * 2 - 1)
+        signs.append(sign)
     if not tables:
         return None
     pieces = backend.add_spans(
         np.concatenate(tables), np.concatenate(signs), len(sessions) * channels * samples
     )
     return PackedNoiseFloor(torch.from_numpy(power), torch.from_numpy(phase), pieces)
+
+
+@kernel
+def _pieces(draws: np.ndarray, number: int, length: int, samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """The spans that play the loop of session `number` on each of its channels, and their signs."""
+    channels, count = draws.shape
+    table, signs = np.zeros((draws.size, 7), np.int64), np.empty(draws.size, np.float32)
+    for at, span in enumerate(table):
+        channel, piece = divmod(at, count)
+        choice, start = int(draws[channel, piece] * 2 * LOOP), piece * (LOOP - CROSSFADE)
+        span[SRC], signs[at] = number * 2 * (LOOP + ROW) + ROW + choice // 2, choice % 2 * 2 - 1
+        span[DST], span[LEN] = (number * channels + channel) * samples + start, min(length - start, LOOP)
+        span[FADE_IN], span[FADE_OUT] = CROSSFADE * (piece > 0), CROSSFADE * (piece < count - 1)
+    return table, signs
 
 
 @lru_cache

@@ -12,14 +12,13 @@ import torch
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.plan.speech import CLIP_DOWN, up_factor
 from onthefly_sim.render.backends.cpu import CPU
-from onthefly_sim.render.convolution import LONGEST_SHARED
 from onthefly_sim.render.memory import empty
 from onthefly_sim.render.mixer import mix
 from onthefly_sim.render.outputs import Outputs
 from onthefly_sim.render.pack import Packed, pack
 
 # Short sessions share their calls up to this many samples.
-GROUP_SAMPLES = 2**20
+GROUP_SAMPLES = 2**21
 PACKED_AHEAD = 8
 
 
@@ -69,8 +68,6 @@ def _groups(sessions: Sequence[SessionPlan]) -> Iterator[slice]:
 
 def _shareable_length(session: SessionPlan) -> int:
     """0 for a session whose rounding would depend on its neighbours', as that of matrix products does."""
-    if (session.room or session.channel) and session.length > LONGEST_SHARED:
-        return 0
     if session.effects.speaker or session.effects.mix or session.sounds or session.enrollment:
         return 0
     is_resampled = set(session.speech.clips[:, CLIP_DOWN].tolist()) - {up_factor(session.sample_rate)}

@@ -1,6 +1,8 @@
 """How a ratio varies between sessions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -32,12 +34,16 @@ class Ratio(Settings):
         """The ratio that this `share` of the sessions stays under."""
         if self.var == 0:
             return self.mean
+        return self.min + (self.max - self.min) * float(self._beta_quantile(share))
+
+    @cached_property
+    def _beta_quantile(self) -> Callable[[float], float]:
         from scipy.special import betaincinv
 
         width = self.max - self.min
         mean, var = (self.mean - self.min) / width, self.var / width**2
         concentration = mean * (1 - mean) / var - 1
-        return self.min + width * float(betaincinv(mean * concentration, (1 - mean) * concentration, share))
+        return partial(betaincinv, mean * concentration, (1 - mean) * concentration)
 
 
 def parse_ratio(value: Any) -> Ratio | None:

@@ -10,7 +10,7 @@ import torch
 
 from onthefly_sim.base.kernels import kernel
 from onthefly_sim.render.backends.backend import Backend
-from onthefly_sim.render.memory import empty, zeros
+from onthefly_sim.render.memory import empty
 from onthefly_sim.render.spans import DST, FADE_IN, FADE_OUT, HEAD, LEN, SRC, TAIL, Operation
 
 
@@ -43,13 +43,14 @@ class Spans:
     size: int
 
     def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
-        out = zeros(self.size) if onto is None else onto
-        _add_spans(out.numpy(), source.numpy(), self.table, self.gain)
+        out = empty((self.size,)) if onto is None else onto
+        _add_spans(out.numpy(), source.numpy(), self.table, self.gain, 0 if onto is None else self.size)
         return out
 
 
 @kernel(fastmath={"contract", "nnan", "ninf", "nsz"}, error_model="numpy", nogil=True)
-def _add_spans(out: np.ndarray, source: np.ndarray, table: np.ndarray, gains: np.ndarray) -> None:
+def _add_spans(out: np.ndarray, source: np.ndarray, table: np.ndarray, gains: np.ndarray, ready: int) -> None:
+    """`out` past `ready` counts as zero. It is cleared as the spans reach it, while it is in the cache."""
     f = np.float32
     for row in range(len(table)):
         src, dst, length, gain = table[row, SRC], table[row, DST], table[row, LEN], gains[row]
@@ -61,6 +62,8 @@ def _add_spans(out: np.ndarray, source: np.ndarray, table: np.ndarray, gains: np
         )
         if src < 0 or dst < 0 or src + length > len(source) or dst + length > len(out):
             raise IndexError("a span lies outside its source or its output")
+        out[ready : dst + length] = 0
+        ready = max(ready, dst + length)
         body = min(max(fade_in - head, 0), length)
         fall = max(length - max(fade_out - tail, 0), body)
         samples, sums = source[src + body : src + fall], out[dst + body : dst + fall]
@@ -77,6 +80,7 @@ def _add_spans(out: np.ndarray, source: np.ndarray, table: np.ndarray, gains: np
                 y = x * x
                 series = f(1 / 120) - y * (f(1 / 5040) - y * (f(1 / 362880) - y * f(1 / 39916800)))
                 sums[at] += gain * f(samples[at]) * x * (f(1) - y * (f(1 / 6) - y * series))
+    out[ready:] = 0
 
 
 @kernel(nogil=True)
