@@ -62,9 +62,9 @@ class Named(Settings):
                 f"{cls.name_key!r}; got {value!r}"
             )
         if name not in cls._by_name:
+            remedy = suggestion(name, cls._by_name, f"import your own {cls.name_key}'s class first")
             raise ConfigError(
-                f"unknown {cls.name_key} {name!r}; use one of {', '.join(cls._by_name)}, or import your own "
-                f"{cls.name_key}'s class first; {suggestion(name, cls._by_name)}".rstrip("; ")
+                f"unknown {cls.name_key} {name!r}; use one of {', '.join(cls._by_name)}; {remedy}"
             )
         return cls._by_name[name].from_dict(values)
 

@@ -75,7 +75,7 @@ class Settings:
         known = [field.name for field in dataclasses.fields(cls)]
         for key in keys:
             if key not in known:
-                remedy = suggestion(key, known).strip() or f"the keys are {', '.join(known)}"
+                remedy = suggestion(key, known, f"the keys are {', '.join(known)}")
                 raise ConfigError(f"unknown key {key!r}; {remedy}")
 
     @classmethod
@@ -93,10 +93,10 @@ def between(bounds: float | Range, draw: Any) -> Any:
     return bounds[0] + draw * (bounds[1] - bounds[0]) if isinstance(bounds, tuple) else bounds
 
 
-def suggestion(given: Any, known: Iterable[Any]) -> str:
-    """A question that names the closest of `known`, with a space after it, or nothing."""
+def suggestion(given: Any, known: Iterable[Any], otherwise: str) -> str:
+    """A question that names the closest of `known`, or the advice `otherwise` if none is close."""
     close = difflib.get_close_matches(str(given).lower(), list(map(str, known)), n=1)
-    return f"did you mean {close[0]!r}? " if close else ""
+    return f"did you mean {close[0]!r}?" if close else otherwise
 
 
 def attributes(value: Any) -> dict[str, Any]:
@@ -157,8 +157,8 @@ def convert(value: Any, kind: Any) -> Any:
     if origin is Literal:
         if value in options:
             return value
-        hint = f"; {suggestion(value, options)}".rstrip("; ")
-        raise ConfigError(f"{value!r} is not one of {', '.join(map(str, options))}{hint}")
+        remedy = suggestion(value, options, "use one of them")
+        raise ConfigError(f"{value!r} is not one of {', '.join(map(str, options))}; {remedy}")
     kind = origin or kind
     if kind in (int, float):
         return _convert_number(value, kind)

@@ -44,7 +44,7 @@ class _Parser(argparse.ArgumentParser):
     def _refuse(self, message: str, given: str, known: list[str]) -> NoReturn:
         from onthefly_sim.base.settings import suggestion
 
-        super().error(f"{message}; {suggestion(given, known).strip() or 'see --help'}")
+        super().error(f"{message}; {suggestion(given, known, 'see --help')}")
 
 
 def build_parser(chosen: str | None) -> argparse.ArgumentParser:

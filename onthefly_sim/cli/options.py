@@ -74,10 +74,8 @@ def load_config(name: str) -> Config:
         return Config.load(path)
     if name.lower() in preset_names():
         return Config.preset(name)
-    raise ConfigError(
-        f"{name}: no such file or preset; {suggestion(name, preset_names())}give a YAML file or one of "
-        f"{', '.join(preset_names())}"
-    )
+    remedy = suggestion(name, preset_names(), f"give a YAML file or one of {', '.join(preset_names())}")
+    raise ConfigError(f"{name}: no such file or preset; {remedy}")
 
 
 def _assign(changes: dict[str, Any], assignment: str) -> None:

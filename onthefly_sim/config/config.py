@@ -167,7 +167,7 @@ class Config(Settings):
             values = read_yaml(path)
             if not isinstance(values, dict) or "extends" not in values:
                 return cls.from_dict(values)
-            base = base_path(convert(values.pop("extends"), str), path.parent)
+            base = base_path(values.pop("extends"), path.parent)
             return merged(cls._load(base, (*extending, path.resolve())), values)
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from None

@@ -24,14 +24,15 @@ def preset_names() -> list[str]:
 def preset_path(name: str) -> Path:
     names = preset_names()
     if name.lower() not in names:
-        raise ConfigError(
-            f"unknown preset {name!r}; {suggestion(name, names)}the presets are {', '.join(names)}"
-        )
+        remedy = suggestion(name, names, "use one of them")
+        raise ConfigError(f"unknown preset {name!r}; the presets are {', '.join(names)}; {remedy}")
     return PRESETS / f"{name.lower()}.yaml"
 
 
-def base_path(name: str, folder: Path) -> Path:
+def base_path(name: object, folder: Path) -> Path:
     """What `extends: name` in a file in `folder` refers to: a preset, unless the name has a suffix."""
+    if not isinstance(name, str):
+        raise ConfigError(f"extends: got {name!r}; name one preset, or a path from this file")
     if not Path(name).suffix:
         return preset_path(name)
     if not (folder / name).is_file():

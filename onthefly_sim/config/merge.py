@@ -47,6 +47,8 @@ def _merged_value(current: Any, change: Mapping[str, Any]) -> Any:
     if isinstance(current, dict) and any(isinstance(item, Settings) for item in current.values()):
         for name in change:
             if change[name] is None and name not in current:
-                raise ConfigError(f"there is no {name!r} to remove; {suggestion(name, current)}".rstrip("; "))
+                raise ConfigError(
+                    f"there is no {name!r} to remove; {suggestion(name, current, 'check the name')}"
+                )
         return {name: item for name, item in _merged_keys(current, change).items() if item is not None}
     return change

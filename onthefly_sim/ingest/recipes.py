@@ -90,7 +90,7 @@ def _functions(name: str, options: Mapping[str, Any]) -> tuple[Any, Any]:
 
     known = [n.removeprefix("prepare_") for n in dir(lhotse.recipes) if n.startswith("prepare_")]
     if _ALIASES.get(name, name) not in known:
-        remedy = suggestion(name, known).strip() or f"use one of {', '.join(known)}"
+        remedy = suggestion(name, known, f"use one of {', '.join(known)}")
         raise ConfigError(f"lhotse has no recipe {name!r}; {remedy}")
     read = getattr(lhotse.recipes, f"prepare_{_ALIASES.get(name, name)}")
     download = getattr(lhotse.recipes, f"download_{name}", None)
@@ -168,10 +168,8 @@ def _for_training(parts: Sequence[str]) -> list[str]:
 
 def _require_parts(name: str, parts: Iterable[str], present: list[str]) -> None:
     if missing := sorted(set(parts) - set(present)):
-        close = suggestion(missing[0], present)
-        raise ConfigError(
-            f"{name} has no part {missing[0]!r} here; {close}its parts are {', '.join(present)}"
-        )
+        remedy = suggestion(missing[0], present, f"its parts are {', '.join(present)}")
+        raise ConfigError(f"{name} has no part {missing[0]!r} here; {remedy}")
 
 
 def _only(

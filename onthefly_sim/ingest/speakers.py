@@ -141,8 +141,8 @@ class SpeakerNamer:
 
     def _read_list(self, path: Path) -> None:
         if not path.is_file():
-            close = suggestion(path, [*_LAYOUTS, "alignment"])
-            raise ConfigError(f"speakers: {str(path)!r} is no file, layout or pattern; {close}use {_CHOICES}")
+            remedy = suggestion(path, [*_LAYOUTS, "alignment"], f"use {_CHOICES}")
+            raise ConfigError(f"speakers: {str(path)!r} is no file, layout or pattern; {remedy}")
         for number, line in content_lines(path):
             fields = _cells(line)
             if len(fields) != 2:

@@ -115,5 +115,5 @@ class Targets(Settings):
 
 def _require_known(key: str, name: str, known: Mapping[str, Any], decorator: str) -> None:
     if name not in known:
-        remedy = suggestion(name, known).strip() or f"register your own first, with ots.{decorator}"
+        remedy = suggestion(name, known, f"register your own first, with ots.{decorator}")
         raise ConfigError(f"{key}: {name!r} is not one of {', '.join(known)}; {remedy}")

@@ -98,32 +98,40 @@ def pack_effects(
                 None if len(chosen) == rows else torch.from_numpy(np.array(chosen, np.int64)),
                 torch.from_numpy(np.concatenate([one.numbers for one, _ in group])),
                 [seed for one, _ in group for seed in one.seeds],
-                try_effect(effect, sample_rate, channels),
+                _is_linear(effect, sample_rate, channels),
             )
         )
     return packed
 
 
 @lru_cache(maxsize=256)
-def try_effect(effect: Effect, sample_rate: int, channels: int) -> bool:
-    """Run `effect` on a second of noise, so that a faulty one fails early. True if it is linear."""
+def check_effect(effect: Effect, sample_rate: int, channels: int) -> None:
+    """Run `effect` twice, so that a faulty one fails before any worker starts."""
+    once, again = (_on_noise(effect, sample_rate, channels, 1, 1) for _ in range(2))
+    if not torch.allclose(once, again, rtol=0, atol=1e-6):
+        raise ConfigError(
+            f"effects: {effect.name} gives other audio for the same input, so no seed repeats it; "
+            "draw its random numbers in `draw`, or set `on_host = True` and use the global generators"
+        )
+
+
+@lru_cache(maxsize=256)
+def _is_linear(effect: Effect, sample_rate: int, channels: int) -> bool:
+    if effect.on_host:
+        return False
+    both, first, second = (
+        _on_noise(effect, sample_rate, channels, *gains) for gains in ((1, 1), (1, 0), (0, 1))
+    )
+    return torch.allclose(both, first + second, rtol=0, atol=1e-5)
+
+
+def _on_noise(effect: Effect, sample_rate: int, channels: int, first: int, second: int) -> torch.Tensor:
+    """`effect` with fixed draws on a second of two fixed noises, at the gains `first` and `second`."""
     rng = np.random.default_rng(0)
     drawn = torch.from_numpy(draw_numbers(effect, rng, 1 if effect.on_host else 4))
-    first, second = torch.from_numpy(
-        rng.uniform(-0.5, 0.5, (2, len(drawn), channels, sample_rate)).astype("f4")
-    )
+    noises = torch.from_numpy(rng.uniform(-0.5, 0.5, (2, len(drawn), channels, sample_rate)).astype("f4"))
     with torch.autocast("cpu", enabled=False), torch.no_grad():
-        seeds = [0] if effect.on_host else []
-        together, again = (_run(effect, first + second, drawn, seeds, sample_rate) for _ in range(2))
-        if not torch.allclose(together, again, rtol=0, atol=1e-6):
-            raise ConfigError(
-                f"effects: {effect.name} gives other audio for the same input, so no seed repeats it; "
-                "draw its random numbers in `draw`, or set `on_host = True` and use the global generators"
-            )
-        if effect.on_host:
-            return False
-        apart = _run(effect, first, drawn, [], sample_rate) + _run(effect, second, drawn, [], sample_rate)
-    return torch.allclose(together, apart, rtol=0, atol=1e-5)
+        return _run(effect, first * noises[0] + second * noises[1], drawn, [0] * effect.on_host, sample_rate)
 
 
 def _run(

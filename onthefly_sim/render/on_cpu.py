@@ -17,8 +17,8 @@ from onthefly_sim.render.mixer import mix
 from onthefly_sim.render.outputs import Outputs
 from onthefly_sim.render.pack import Packed, pack
 
-# Short sessions share their calls up to this many samples.
-GROUP_SAMPLES = 2**21
+# Short sessions share their calls up to this many samples, over all channels.
+GROUP_SAMPLES = 2**22
 PACKED_AHEAD = 8
 
 
@@ -60,7 +60,7 @@ def _groups(sessions: Sequence[SessionPlan]) -> Iterator[slice]:
     first, length = 0, _shareable_length(sessions[0])
     for at, session in enumerate(sessions[1:], 1):
         following = _shareable_length(session)
-        if not length or following != length or (at + 1 - first) * length > GROUP_SAMPLES:
+        if not length or following != length or (at + 1 - first) * length * session.channels > GROUP_SAMPLES:
             yield slice(first, at)
             first, length = at, following
     yield slice(first, len(sessions))

@@ -13,7 +13,7 @@ from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
 from onthefly_sim.plan.session import SessionPlan
 from onthefly_sim.render.backends.device import DEVICE
 from onthefly_sim.render.device_cache import DeviceCache
-from onthefly_sim.render.effects import try_effect
+from onthefly_sim.render.effects import check_effect
 from onthefly_sim.render.on_cpu import mix_on_cpu
 from onthefly_sim.render.outputs import Outputs
 from onthefly_sim.render.pack import Packed, pack
@@ -40,7 +40,7 @@ class Renderer:
         self.outputs = outputs
         for config in configs:
             for effect in config.effects.all:
-                try_effect(
+                check_effect(
                     effect, config.sample_rate, outputs.channels if effect in config.effects.mix else 1
                 )
         self.needs_host = any(_stays_on_host(effect) for config in configs for effect in config.effects.all)

@@ -92,6 +92,7 @@ def test_an_unknown_keyword_is_refused_like_an_unknown_key():
         ("duration: 1" + "0" * 400, "expected a number"),
         ("duration: 2020-13-45", "month must be"),
         ("extends: bad.yaml", "extends itself"),
+        ("extends:", "extends: got None; name one preset"),
         ("extends: diarisation", "did you mean 'diarization'"),
         ("extends: gone.yaml", "gone.yaml does not exist"),
     ],
