@@ -3,9 +3,9 @@
 recipe: ts_asr
 config: small.yaml
 options:
-  trainer.max_steps: 80
+  trainer.max_steps: 400
   trainer.limit_val_batches: 0
-  data.test_sessions: 60
+  data.test_sessions: 100
   data.test_changes: {duration: 14, bridge: 2, turns: {model: mixture, length: max, delay: 0.5}}
 plot: [simulated tcpwer]
 arms:
