@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
@@ -65,6 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run `onthefly-sim` and return its exit status."""
     argv = sys.argv[1:] if argv is None else list(argv)
     args = build_parser(argv[0] if argv else None).parse_args(argv)
+    warnings.formatwarning = lambda message, *_, **__: f"onthefly-sim: warning: {message}\n"
     try:
         args.run(args)
     except (ConfigError, DataError, OSError) as error:

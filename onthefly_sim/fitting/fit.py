@@ -124,7 +124,8 @@ def _add_sound(
         if not sound.windows:
             name = next(iter(files), audio)
             raise DataError(f"no second of speech was found in {name} or elsewhere; add some")
-    report_left_out([file for file in files if file not in sound.names], "under a second of speech")
+    silent = [file for file in files if file not in sound.names]
+    report_left_out(silent, "under a second of speech to measure; its pauses may still give noise")
     if not writer.usual_db:
         remove(noise)
         warnings.warn(

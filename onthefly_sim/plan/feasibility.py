@@ -97,8 +97,9 @@ def _report_repeats(planner: ConversationPlanner, longest: float) -> None:
     )
     if share >= REPORTED_REPEATS:
         warnings.warn(
-            f"about {share:.0%} of a session's speech repeats audio, because the corpus's speakers have "
-            f"{np.median(planner.corpus.speech_seconds):.0f} s each at the median; use shorter sessions, "
-            "more speakers in each, or a corpus with more speech",
+            f"about {share:.0%} of a session's speech repeats audio, because sessions last up to "
+            f"{longest:g} s and the corpus's speakers have {np.median(planner.corpus.speech_seconds):.0f} s "
+            "each at the median; use a config with a shorter `duration` or more speakers, "
+            "or a corpus with more speech",
             stacklevel=2,
         )

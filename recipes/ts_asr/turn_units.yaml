@@ -1,12 +1,12 @@
 # Turns cut at any word against whole phrases, with the decoder frozen and trained. All are tested on
-# mixtures of two whole utterances, as in LibriSpeechMix.
+# mixtures of whole utterances, at the length of training: past that, the unpadded encoder makes the decoder loop.
 recipe: ts_asr
 config: small.yaml
 options:
   trainer.max_steps: 400
   trainer.limit_val_batches: 0
   data.test_sessions: 100
-  data.test_changes: {duration: 14, bridge: 2, turns: {model: mixture, length: max, delay: 0.5}}
+  data.test_changes: {turn_unit: utterance, bridge: 2, silence: 0.1, overlap: 0.3}
 plot: [simulated tcpwer]
 arms:
   words, decoder frozen: {data.changes: {turn_unit: word}}

@@ -54,6 +54,16 @@ def fitted(folder, tmp_path_factory):
     return out
 
 
+def test_speech_that_went_through_a_compressor_gets_gain_control(voices, tmp_path):
+    compressor = {"effect": "gain_control", "strength": 0.6, "max_gain_db": 20, "seconds": 0.03}
+    config = ots.Config(**TELEPHONE).replace(noise={"snr_db": 50}, effects={"speaker": [compressor]})
+    session = Simulator(voices, config).session(0)
+    soundfile.write(tmp_path / "call.wav", session.load_audio(), 16_000)
+    write_rttm(tmp_path / "call.rttm", {"call": session.segments})
+    fitted = ots.fit(tmp_path / "call.rttm", 10, audio=tmp_path, noise_folder=tmp_path / "noise")
+    assert [effect.name for effect in fitted.effects.speaker] == ["gain_control"]
+
+
 def sound_of(sessions):
     """The median level, SNR, and share of the power above 4 kHz, in dB."""
     rows = []

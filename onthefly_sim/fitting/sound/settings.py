@@ -145,12 +145,9 @@ def _compression(measured: Any) -> list[dict[str, Any]]:
         narrow_share,
     )
     lacking = np.dot(HOLLOW_OF_READ_SPEECH, causes) - _median(measured.hollow)
-    most_db = round(min(DB_PER_HOLLOW_PERCENT * lacking, 10))
-    return (
-        [{"effect": "gain_control", "strength": 0.3, "most_db": most_db, "seconds": 0.05}]
-        if most_db > 1
-        else []
-    )
+    gain_db = round(min(DB_PER_HOLLOW_PERCENT * lacking, 10))
+    effect = {"effect": "gain_control", "strength": 0.3, "max_gain_db": gain_db, "seconds": 0.05}
+    return [effect] if gain_db > 1 else []
 
 
 def _reverb(measured: Any) -> dict[str, Any] | None:
@@ -173,7 +170,8 @@ def _noise(measured: Any, source: str, usual_db: float) -> dict[str, Any]:
     if (excess := np.median(under_speech) - np.median(snr) - quiet) > DUCKED_DB:
         level_db = _range(-snr - 1, -90, 6, most_reach=PAUSE_LAYER_REACH_DB)
         layers = {"pauses": {"in_pauses": True, "level_db": level_db, "duration": [0.5, 120]}}
-        snr = under_speech - quiet - 2
+        # Any louder, the background would fill the quiet moments of that layer.
+        snr = under_speech - quiet + 1
     elif excess > 0:
         # One noise has to serve both, so it meets them part of the way.
         snr = snr + min(2 * excess / 3, 2)
