@@ -103,7 +103,8 @@ def sources(corpus: ots.Corpus, count: int) -> Clips:
     ]
 
 
-def error_rate(name: str, clips: Clips, model: str) -> float:
+def error_rate(name: str, clips: Clips, model: str, timestamps: bool) -> float:
+    """Without `timestamps`, Whisper often stops at the first long silence."""
     from meeteval.wer import siso_word_error_rate
     from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
@@ -113,7 +114,9 @@ def error_rate(name: str, clips: Clips, model: str) -> float:
     for first in range(0, len(clips), BATCH):
         audio, texts = zip(*clips[first : first + BATCH], strict=True)
         features = processor(list(audio), sampling_rate=16000, return_tensors="pt").input_features
-        tokens = whisper.generate(features, language="en", task="transcribe", max_new_tokens=130)
+        tokens = whisper.generate(
+            features, language="en", task="transcribe", max_new_tokens=160, return_timestamps=timestamps
+        )
         for pair in zip(texts, processor.batch_decode(tokens, skip_special_tokens=True), strict=True):
             found.append(siso_word_error_rate(*map(processor.tokenizer.normalize, pair)))
     total = sum(found)
@@ -134,6 +137,9 @@ def main() -> None:
         "--recognised", type=int, default=24, help="sessions whose stems Whisper hears; may be 0"
     )
     parser.add_argument("--model", default="openai/whisper-tiny")
+    parser.add_argument(
+        "--timestamps", action="store_true", help="decode with them, as Whisper's command does"
+    )
     args = parser.parse_args()
     corpus = ots.Corpus.open(args.store)
     print(f"Segments of {LEAST_WORDS} words or more in {args.sessions} sessions")
@@ -141,10 +147,12 @@ def main() -> None:
         running_text(corpus, unit, args.sessions)
     if args.recognised:
         print(f"Word errors of {args.model}")
-        baseline = error_rate("source utterances", sources(corpus, args.recognised), args.model)
-        for unit, close_gaps in product(args.units, (False, True)):
+        baseline = error_rate(
+            "source utterances", sources(corpus, args.recognised), args.model, args.timestamps
+        )
+        for unit, close_gaps in product(args.units, [False] if args.timestamps else [False, True]):
             clips = stems(corpus, unit, args.recognised, close_gaps)
-            rate = error_rate(f"{unit}s" + ", gaps closed" * close_gaps, clips, args.model)
+            rate = error_rate(f"{unit}s" + ", gaps closed" * close_gaps, clips, args.model, args.timestamps)
             print(f"  {'':22} {rate / baseline:.2f} times the sources'")
 
 

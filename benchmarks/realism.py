@@ -44,16 +44,17 @@ def score(
 def ingredients(corpus: ots.Corpus, config: ots.Config, tests: Sequence[Path]) -> dict[str, Scores]:
     """How far each score rises without each ingredient.
 
-    Each is missing from four of eight runs, evenly against all others (a fractional factorial design). That
-    halves the noise of leaving out one at a time.
+    Each is missing from eight of sixteen runs, evenly against all others and all pairs of them (a fractional
+    factorial design of resolution IV). That has a third of the noise of leaving out one at a time.
     """
-    design, runs = hadamard(8)[:, 1:] < 0, []
+    half, runs = hadamard(8)[:, 1:] < 0, []
+    design = np.concatenate([half, ~half])
     for seed, row in enumerate(design):
         changed = config
         for is_missing, changes in zip(row, WITHOUT.values(), strict=True):
             changed = changed.replace(**changes) if is_missing else changed
         runs.append(list(score(corpus, changed, tests, [seed])["mean"].values()))
-    rises = np.where(design.T, 1, -1) @ np.array(runs) / 4
+    rises = np.where(design.T, 1, -1) @ np.array(runs) / 8
     return {
         f"without {name}": dict(zip(SCORES, rise, strict=True))
         for name, rise in zip(WITHOUT, rises, strict=True)
@@ -69,7 +70,7 @@ def main() -> None:
     parser.add_argument("--config", default="diarization", help="a preset or a YAML file")
     parser.add_argument("--noise", help="a folder for `noise.source`")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--ingredients", action="store_true", help="measure those instead, in eight runs")
+    parser.add_argument("--ingredients", action="store_true", help="measure those instead, in sixteen runs")
     args = parser.parse_args()
     corpus, config = ots.Corpus.open(args.store), load_config(args.config)
     if args.noise:

@@ -84,16 +84,16 @@ class TargetSpeakerWhisper(Recipe):
 
     def validation_step(self, batch: Any) -> None:
         activity = _activity(batch)
-        self._score("tcpwer", batch, self(batch)[-1], activity)
+        self._score("tcpwer", self.whisper, batch, self(batch)[-1], activity)
         if self.trainer.state.fn != "fit":
             is_kept = (activity >= 0.5).repeat_interleave(round(FRAME_SECONDS * SAMPLE_RATE), 1)
             # This audio is padded to 30 s, as plain Whisper needs.
             *_, encoded = self.plain.encode(self.plain.embed(batch["audio"] * is_kept), None)
-            self._score("masked_whisper_tcpwer", batch, encoded, activity)
+            self._score("masked_whisper_tcpwer", self.plain, batch, encoded, activity)
 
-    def _score(self, name: str, batch: Any, encoded: Tensor, activity: Tensor) -> None:
+    def _score(self, name: str, whisper: Whisper, batch: Any, encoded: Tensor, activity: Tensor) -> None:
         most_tokens = activity.sum(1) * FRAME_SECONDS * _TOKENS_PER_SECOND + _SPARE_TOKENS
-        texts = self.whisper.decode(encoded, most_tokens.long().tolist())
+        texts = whisper.decode(encoded, most_tokens.long().tolist())
         errors = self.errors.setdefault(name, WordErrors(self.whisper.tokenizer.normalize))
         for row, transcript in enumerate(batch.transcripts):
             own = (batch["row"] == row).nonzero()[:, 0].tolist()

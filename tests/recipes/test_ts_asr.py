@@ -25,6 +25,9 @@ def test_training_moves_the_encoder_and_not_the_decoder(config, whisper, argumen
     if config == "small":
         scores = cli.trainer.test(cli.model, cli.datamodule, verbose=False)[0]
         assert min(scores["tcpwer"], scores["masked_whisper_tcpwer"]) >= 1
+        cli.model.whisper.decode = lambda encoded, most_tokens: [""] * len(encoded)
+        silenced = cli.trainer.test(cli.model, cli.datamodule, verbose=False)[0]
+        assert silenced == {"tcpwer": 1, "masked_whisper_tcpwer": scores["masked_whisper_tcpwer"]}
 
 
 def test_a_decoder_rate_frees_the_decoder(whisper):
