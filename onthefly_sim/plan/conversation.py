@@ -30,6 +30,8 @@ UNITS: tuple[TurnUnit, ...] = ("utterance", "phrase", "word")
 MOST_SILENCE = 1 - 1e-9
 SHORTEST_SECONDS = 0.25
 TOLERATED_SILENCE = 0.003
+LARGEST_MISS = {"word": 0.05, "phrase": 0.1, "utterance": 0.2}
+"""By turn unit, the miss of a ratio that counts as out of reach."""
 
 
 class Conversation(NamedTuple):
@@ -64,6 +66,8 @@ class ConversationPlanner:
         while scene.bridge > self._least_bridge(scene) and _has_too_much_silence(conversation):
             scene = replace(scene, bridge=max(scene.bridge // 2, self._least_bridge(scene)))
             conversation = self.converse(scene, key)
+        if scene.turn_unit == "phrase" and _largest_miss(conversation) > LARGEST_MISS["phrase"]:
+            return self.converse(replace(scene, turn_unit="word"), key)._replace(is_fallback=True)
         return conversation
 
     def _least_bridge(self, scene: Scene) -> int:
@@ -194,6 +198,12 @@ def _finish(
 def _has_too_much_silence(conversation: Conversation) -> bool:
     scene, timeline = conversation.scene, conversation.speech.timeline
     return scene.silence is not None and timeline.ratios(scene.length)[0] > scene.silence + TOLERATED_SILENCE
+
+
+def _largest_miss(conversation: Conversation) -> float:
+    scene, timeline = conversation.scene, conversation.speech.timeline
+    pairs = zip(timeline.ratios(scene.length), (scene.silence, scene.overlap), strict=True)
+    return max((abs(got - target) for got, target in pairs if target is not None), default=0.0)
 
 
 def _draw_label_convention(config: Config, key: Key) -> tuple[int, int]:

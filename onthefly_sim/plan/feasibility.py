@@ -12,13 +12,11 @@ from onthefly_sim.base.randomness import Key
 from onthefly_sim.base.settings import Range, convert
 from onthefly_sim.config.config import Config
 from onthefly_sim.corpus.corpus import Corpus
-from onthefly_sim.plan.conversation import Conversation, ConversationPlanner
+from onthefly_sim.plan.conversation import LARGEST_MISS, Conversation, ConversationPlanner
 from onthefly_sim.plan.targets import SessionTargets
 
 # A config is refused only if this many sessions in a row fail.
 TRIES = 5
-# By turn unit, the miss of a ratio that counts as out of reach.
-LARGEST_MISS = {"word": 0.05, "phrase": 0.1, "utterance": 0.2}
 # Sessions are tried for repeated audio up to these seconds in all, and it is reported from this share on.
 SAMPLED_SECONDS, MOST_SAMPLED, REPORTED_REPEATS = 900, 16, 0.1
 

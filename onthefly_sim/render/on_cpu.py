@@ -17,8 +17,8 @@ from onthefly_sim.render.mixer import mix
 from onthefly_sim.render.outputs import Outputs
 from onthefly_sim.render.pack import Packed, pack
 
-# Short sessions share their calls up to this many samples, over all channels.
-GROUP_SAMPLES = 2**22
+# Short sessions share their calls up to this many samples, over all channels. More would leave the cache.
+GROUP_SAMPLES = 5 * 2**19
 PACKED_AHEAD = 8
 
 

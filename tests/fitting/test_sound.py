@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from scipy.signal import welch
+from scipy.signal import butter, sosfilt, welch
 
 import onthefly_sim as ots
 from onthefly_sim.cli.main import main
@@ -62,6 +62,21 @@ def test_speech_that_went_through_a_compressor_gets_gain_control(voices, tmp_pat
     write_rttm(tmp_path / "call.rttm", {"call": session.segments})
     fitted = ots.fit(tmp_path / "call.rttm", 10, audio=tmp_path, noise_folder=tmp_path / "noise")
     assert [effect.name for effect in fitted.effects.speaker] == ["gain_control"]
+
+
+def test_music_that_gives_way_to_speech_becomes_a_layer_in_the_pauses(voices, tmp_path):
+    music = {"source": "generated", "in_pauses": True, "level_db": -8, "duration": [0.3, 120]}
+    config = ots.Config(**TELEPHONE).replace(noise={"snr_db": 45, "layers": {"music": music}})
+    session = Simulator(voices, config).session(0)
+    soundfile.write(tmp_path / "show.wav", session.load_audio(), 16_000)
+    write_rttm(tmp_path / "show.rttm", {"show": session.segments})
+    noise = ots.fit(tmp_path / "show.rttm", 10, audio=tmp_path, noise_folder=tmp_path / "noise").noise
+    assert noise.layers["pauses"].in_pauses
+    audio = sosfilt(butter(8, 100, "highpass", fs=16_000, output="sos"), session.load_audio())
+    is_speech = activity(session).any(0)
+    heard = decibels(audio[~is_speech]) - decibels(audio[is_speech])
+    assert np.mean(noise.layers["pauses"].level_db) == pytest.approx(heard, abs=2)
+    assert np.mean(noise.snr_db) > 20
 
 
 def sound_of(sessions):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.conversations import assert_well_formed, ratios, talkers
-from tests.support import sessions
+from tests.support import sessions, write_corpus
 from tests.turns.corpora import write_texts
 
 
@@ -57,6 +57,16 @@ def test_ratios_are_nearly_met(readers, unit, limit, labels):
         for one in sessions(readers, 40, duration=60, turn_unit=unit, turns="markov", **labels)
     ]
     assert np.abs(misses).mean() < limit
+
+
+def test_phrases_that_would_miss_by_far_give_way_to_words(tmp_path):
+    words = [(start, start + 4000) for start in range(0, 160_000, 4000)]
+    unbroken = write_corpus(tmp_path / "store", [(name, np.full(160_000, 0.1), words) for name in "abc"])
+    made = sessions(
+        unbroken, 30, duration=20, speakers=1, turn_unit="phrase", silence={"mean": 0.5, "var": 0.05}
+    )
+    assert max(abs(one.silence - one.target_silence) for one in made) <= 0.1
+    assert {len(one.words) % 40 == 0 for one in made} == {True, False}
 
 
 def test_a_turn_longer_than_any_utterance_goes_on_after_a_short_pause(readers):
