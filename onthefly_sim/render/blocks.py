@@ -79,9 +79,9 @@ def _place(
     starts: np.ndarray, reach: np.ndarray, tracks: np.ndarray, by_row: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each block's track and first sound; each group's first block, then their number; each group's time."""
-    pending = np.empty(len(tracks), np.int64)
+    pending = np.zeros(len(tracks), np.int64)
     for track in range(len(tracks)):
-        pending[track] = _next_sound(starts, reach, track, np.int64(0))
+        pending[track] = _next_sound(starts, reach, track, pending[track])
     # Lists start with an item, which tells numba their type.
     block_track, first_sound, groups, times = [0], [0], [0], [0]
     first = 0
@@ -93,13 +93,14 @@ def _place(
             leader = row[0]
             for track in row:
                 leader = track if pending[track] < pending[leader] else leader
-            time, end = pending[leader], pending[leader] + hop
+            time = int(pending[leader])
+            end = time + hop
             if time == TRACK_STRIDE:
                 break
             # A track that overlaps the leader for long had better share its groups.
             goes_on = _next_sound(starts, reach, leader, end) == end
             for track in row:
-                own = pending[track]
+                own = int(pending[track])
                 if own < end and (goes_on or _saves_a_block(starts, reach, track, end, own + hop, hop)):
                     block_track.append(track)
                     first_sound.append(own)

@@ -1,5 +1,5 @@
 # Turns cut at any word against whole phrases, with the decoder frozen and trained. All are tested on
-# mixtures of whole utterances, at the length of training: past that, the unpadded encoder makes the decoder loop.
+# mixtures of whole utterances, at the length of training.
 recipe: ts_asr
 config: small.yaml
 options:

@@ -3,8 +3,8 @@ threads: 1
 trainer:
   accelerator: cpu
   precision: bf16-mixed
-  max_steps: 2500
-  val_check_interval: 500
+  max_steps: 5000
+  val_check_interval: 1000
   check_val_every_n_epoch: null
   num_sanity_val_steps: 0
   gradient_clip_val: 1.0
