@@ -45,6 +45,13 @@ class Conversation(NamedTuple):
     speech: Speech
     is_fallback: bool = False
 
+    @property
+    def misses(self) -> list[float]:
+        """How far silence and overlap lie over their targets; 0 where one is not steered."""
+        scene = self.scene
+        pairs = zip(self.speech.timeline.ratios(scene.length), (scene.silence, scene.overlap), strict=True)
+        return [0.0 if target is None else got - target for got, target in pairs]
+
 
 class ConversationPlanner:
     """Plans the speech of sessions. It gives a conversation for every key, however hard the targets."""
@@ -63,10 +70,10 @@ class ConversationPlanner:
         scene = self.set_scene(key, targets, count)
         conversation = self.converse(scene, key)
         # Each pause between a speaker's phrases lasts a bridge or more, which may be too much silence.
-        while scene.bridge > self._least_bridge(scene) and _has_too_much_silence(conversation):
+        while scene.bridge > self._least_bridge(scene) and conversation.misses[0] > TOLERATED_SILENCE:
             scene = replace(scene, bridge=max(scene.bridge // 2, self._least_bridge(scene)))
             conversation = self.converse(scene, key)
-        if scene.turn_unit == "phrase" and _largest_miss(conversation) > LARGEST_MISS["phrase"]:
+        if scene.turn_unit == "phrase" and max(map(abs, conversation.misses)) > LARGEST_MISS["phrase"]:
             return self.converse(replace(scene, turn_unit="word"), key)._replace(is_fallback=True)
         return conversation
 
@@ -193,17 +200,6 @@ def _finish(
     # Turns that came with their words may run past the end.
     speech = Speech.of_turns(turns, pool, speakers)
     return Conversation(scene, speech.crop(0, scene.length, scene.sample_rate))
-
-
-def _has_too_much_silence(conversation: Conversation) -> bool:
-    scene, timeline = conversation.scene, conversation.speech.timeline
-    return scene.silence is not None and timeline.ratios(scene.length)[0] > scene.silence + TOLERATED_SILENCE
-
-
-def _largest_miss(conversation: Conversation) -> float:
-    scene, timeline = conversation.scene, conversation.speech.timeline
-    pairs = zip(timeline.ratios(scene.length), (scene.silence, scene.overlap), strict=True)
-    return max((abs(got - target) for got, target in pairs if target is not None), default=0.0)
 
 
 def _draw_label_convention(config: Config, key: Key) -> tuple[int, int]:
