@@ -56,9 +56,13 @@ class Convolution:
     def add(self, source: torch.Tensor, onto: torch.Tensor | None = None) -> torch.Tensor:
         filters = fourier.forward(self.rirs, self.size)
         for tile in self.tiles:
-            spectra = fourier.forward(tile.into_blocks.add(source).view(-1, self.size), self.size)
-            sums = self.backend.filter_and_sum(spectra, filters, tile.tracks, tile.groups)
-            onto = tile.overlap_add.add(fourier.inverse(sums, self.size).reshape(-1), onto)
+            # One name, so that each step's memory is free for the next but one, and still in the cache.
+            blocks = tile.into_blocks.add(source).view(-1, self.size)
+            blocks = fourier.forward(blocks, self.size)
+            blocks = self.backend.filter_and_sum(blocks, filters, tile.tracks, tile.groups)
+            blocks = fourier.inverse(blocks, self.size)
+            onto = tile.overlap_add.add(blocks.reshape(-1), onto)
+            del blocks
         assert onto is not None
         return onto
 

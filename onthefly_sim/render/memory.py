@@ -9,14 +9,15 @@ import weakref
 import numpy as np
 import torch
 
-SMALLEST_KEPT_BYTES = 2**20
+# Smaller buffers share the heap with the outputs of FFTs, so that the same memory stays in the cache.
+SMALLEST_KEPT_BYTES = 2**23
 MOST_IDLE_BYTES = 2**30
 MOST_IDLE_BUFFERS = 12
 
 _idle: list[np.ndarray] = []
 # glibc keeps freed memory up to twice the largest block that it has unmapped, to 32 MiB (see mallopt).
 # Freeing this one lets it reuse the outputs of FFTs, which cannot be given a buffer.
-np.empty(2**24, np.uint8)
+np.empty(2**25 - 2**16, np.uint8)
 
 
 def bucket(count: int) -> int:

@@ -45,8 +45,8 @@ class PackedNoise:
 
         Returns the most power [batch] that the noise floor may have beside it.
         """
-        noise = add_all(self.background, source).view(speech.shape)
         power = ((_block_energies(speech) * self.activity).sum(1) + self.assumed_power) * self.noise_to_speech
+        noise = add_all(self.background, source).view(speech.shape)
         found = _block_energies(noise).sum(1) / self.samples
         onto.addcmul_(noise, (power / found.clamp_(min=1e-20)).sqrt_()[:, None, None])
         add_all(self.layers, source, onto.view(-1))
