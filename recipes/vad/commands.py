@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.ndimage import grey_closing
 from torchmetrics.functional.classification import binary_auroc
 
 import onthefly_sim as ots
@@ -16,17 +18,32 @@ from recipes.vad.model import HOP, Vad
 _CHUNK_FRAMES = 15_000
 
 
-def predict(checkpoint: str, audio_dir: str, out_dir: str) -> None:
+def predict(checkpoint: str, audio_dir: str, out_dir: str, bridges: Sequence[float] = (0, 0.3, 1.3)) -> None:
     """Write NAME.npy for each recording: float32, a speech probability for every 20 ms.
 
     Args:
         checkpoint: From `fit`.
         audio_dir: Recordings of any rate and length. Speech on any channel counts.
         out_dir: Where the results go.
+        bridges: Seconds. The result is the mean over label conventions that count pauses of up to these
+            lengths as speech; by default a tight, a usual and a loose one.
     """
+    if not bridges or not all(0 <= seconds <= 60 for seconds in bridges):
+        raise ots.ConfigError(f"bridges: got {list(bridges)}; give 0 to 60 seconds each, such as [0.3]")
     model = Vad.load(checkpoint)
 
-    process_folder(audio_dir, out_dir, ".npy", lambda audio, path: np.save(path, probabilities(model, audio)))
+    def write(audio: Audio, path: Path) -> None:
+        np.save(path, bridged(probabilities(model, audio), bridges))
+
+    process_folder(audio_dir, out_dir, ".npy", write)
+
+
+def bridged(speech: np.ndarray, bridges: Sequence[float]) -> np.ndarray:
+    """The mean of the probabilities `speech` [frames] with their dips of up to each of `bridges` filled."""
+    sizes = [round(seconds * SAMPLE_RATE / HOP) + 1 for seconds in bridges]
+    # With silence around, a pause that opens or closes the recording stays a pause.
+    padded = np.pad(speech, max(sizes))
+    return np.mean([grey_closing(padded, size) for size in sizes], 0)[max(sizes) : -max(sizes)]
 
 
 def probabilities(model: Vad, audio: Audio, chunk_frames: int = _CHUNK_FRAMES) -> np.ndarray:

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import onthefly_sim as ots
 from recipes.common.cli import main, run
 from recipes.vad.__main__ import COMMANDS
-from recipes.vad.commands import predict, probabilities, score
+from recipes.vad.commands import bridged, predict, probabilities, score
 from recipes.vad.model import Vad
 
 
@@ -94,6 +94,15 @@ def test_files_as_people_save_them(checkpoint, audio, tmp_path):
     soundfile.write(folder / "plain.flac", audio, 16_000)
     with pytest.raises(ots.DataError, match="would both be written"):
         predict(checkpoint, folder, out)
+
+
+def test_a_pause_counts_as_speech_by_the_share_of_the_bridges_that_span_it():
+    # Pauses of 0.3, 0.32, 1.3 and 1.32 s between speech, and short ones at both ends.
+    lengths = [3, 5, 15, 5, 16, 5, 65, 5, 66, 5, 3]
+    speech = np.repeat(np.float32([0, 0.9] * 5 + [0]), lengths)
+    expected = np.repeat([0, 0.9, 0.6, 0.9, 0.3, 0.9, 0.3, 0.9, 0, 0.9, 0], lengths)
+    assert bridged(speech, (0, 0.3, 1.3)) == pytest.approx(expected)
+    assert np.array_equal(bridged(speech, [0]), speech)
 
 
 def test_a_checkpoint_cannot_bring_code(tmp_path):
