@@ -20,12 +20,12 @@ from onthefly_sim.cli.options import load_config
 
 HOURS = 10
 WITHOUT: dict[str, dict[str, Any]] = {
+    "domains": {"domains": None},
     "long silences": {"silence": {"mean": 0.18, "var": 0.008}},
     "noise layers": {"noise": {"layers": None}},
     "loose labels": {"bridge": 0.2, "label_padding": 0},
     "phrases": {"turn_unit": "word"},
-    "speed": {"speed": None},
-    "equalisers": {"effects": None},
+    "speed and equalisers": {"speed": None, "effects": None},
     "rooms": {"reverb": None},
 }
 """The changes that take each ingredient out."""

@@ -20,6 +20,7 @@ from onthefly_sim.config.schedule import (
     choose,
     configs_in,
     walk,
+    with_domains_blended,
 )
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
@@ -62,9 +63,10 @@ class Simulator:
         self.sessions_per_epoch = sessions_per_epoch
         if sessions_per_epoch is not None:
             self.sessions_per_epoch = whole_number("sessions_per_epoch", sessions_per_epoch, 1)
+        self._blended = with_domains_blended(self.schedule)
         # Taken now, before a user's effect or turn model has run and stored anything on itself.
-        self._choices = choices(self.schedule)
-        self.configs = configs_in(self.schedule)
+        self._choices = choices(self._blended)
+        self.configs = configs_in(self._blended)
         self.config = self.configs[0]
         self.width = max(config.width for config in self.configs)
         self.planners = {config: Planner(corpus, config) for config in self.configs} if corpus else {}
@@ -159,8 +161,8 @@ class Simulator:
         )
 
     def _choose(self, key: Key) -> Choice:
-        if isinstance(self.schedule, Config):
-            return Choice(self.schedule)
+        if isinstance(self._blended, Config):
+            return Choice(self._blended)
         position = Position(key.epoch, key.epoch * (self.sessions_per_epoch or 0) + key.index)
         if key.split != "train":
             position = Position(math.inf, math.inf)
@@ -168,7 +170,7 @@ class Simulator:
             raise ConfigError(
                 "a curriculum by step cannot count across endless epochs; set sessions_per_epoch"
             )
-        return choose(self.schedule, position, key.stream("blend"))
+        return choose(self._blended, position, key.stream("blend"))
 
 
 def whole_number(name: str, value: object, least: int) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,6 +14,7 @@ from onthefly_sim.acoustics.reverb import Reverb
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Range, Settings, attributes, convert
 from onthefly_sim.config.channel import Channel
+from onthefly_sim.config.domains import Domains, changed_domains, parse_domains
 from onthefly_sim.config.effects import Effects
 from onthefly_sim.config.enrollment import Enrollment
 from onthefly_sim.config.files import MOST_NESTING, base_path, preset_path, read_yaml, write_yaml
@@ -84,6 +86,7 @@ class Config(Settings):
     enrollment: Enrollment | None = None
     stems: bool = False
     anechoic: bool = False
+    domains: Domains | None = field(default=None, metadata={"parse": parse_domains})
 
     if TYPE_CHECKING:
         # The fields hold checked values, while the arguments may be any plain form of them.
@@ -131,12 +134,31 @@ class Config(Settings):
             raise ConfigError(f"targets: {heard:g} s holds no frame; use longer sessions or shorter frames")
         if self.width < self._enrolled:
             raise ConfigError(f"targets: width {self.width} cannot hold {self._enrolled} speakers; raise it")
+        if self.domains:
+            _ = self.by_domain
+
+    @cached_property
+    def by_domain(self) -> list[tuple[float, Config]]:
+        """Each share of the sessions with its config, which has no domains. Those of no domain come last."""
+        if not self.domains:
+            return [(1.0, self)]
+        base, parts = merged(self, {"domains": None}), []
+        for name, domain in self.domains.items():
+            changes = dict(domain)
+            try:
+                parts.append((changes.pop("prob"), merged(base, changes)))
+            except ConfigError as error:
+                raise ConfigError(f"domains: {name}: {error}") from None
+        parts.append((1 - sum(share for share, _ in parts), base))
+        return [part for part in parts if part[0] > 1e-9]
 
     def __hash__(self) -> int:
         return hash((self.duration, self.silence, self.overlap, tuple(self.speakers.items())))
 
     @property
     def max_speakers(self) -> int:
+        if self.domains:
+            return max(config.max_speakers for _, config in self.by_domain)
         longest = self.duration[1] if isinstance(self.duration, tuple) else self.duration
         return self.turns.speakers_in(longest) or max(self.speakers)
 
@@ -151,8 +173,14 @@ class Config(Settings):
         return self.targets.width or max(self._enrolled, 1)
 
     def replace(self, **changes: Any) -> Config:
-        """A copy with `changes`. A dict changes only the keys it names, but replaces `speakers` whole."""
-        return merged(self, changes)
+        """A copy with `changes`. A dict changes only the keys it names, but replaces `speakers` whole.
+
+        A change holds for all sessions, also where one of the `domains` had its own value.
+        """
+        return self._changed(changes)
+
+    def _changed(self, changes: dict[Any, Any]) -> Config:
+        return merged(self, changes | {"domains": changed_domains(self.domains or {}, changes)})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Config:
@@ -168,7 +196,7 @@ class Config(Settings):
             if not isinstance(values, dict) or "extends" not in values:
                 return cls.from_dict(values)
             base = base_path(values.pop("extends"), path.parent)
-            return merged(cls._load(base, (*extending, path.resolve())), values)
+            return cls._load(base, (*extending, path.resolve()))._changed(values)
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from None
 

@@ -129,10 +129,23 @@ def walk(schedule: Schedule) -> list[Schedule]:
 
 
 def configs_in(schedule: Schedule) -> list[Config]:
-    return [part for part in walk(schedule) if isinstance(part, Config)]
+    """With one for each domain."""
+    return [part for part in walk(with_domains_blended(schedule)) if isinstance(part, Config)]
 
 
-def map_configs(schedule: Schedule, change: Callable[[Config], Config]) -> Schedule:
+def with_domains_blended(schedule: Schedule) -> Schedule:
+    """`schedule` with a blend in the place of each config that has domains."""
+
+    def blended(config: Config) -> Schedule:
+        if not config.domains:
+            return config
+        shares, parts = zip(*config.by_domain, strict=True)
+        return Blend(parts, shares)
+
+    return map_configs(schedule, blended)
+
+
+def map_configs(schedule: Schedule, change: Callable[[Config], Schedule]) -> Schedule:
     """`schedule` with each of its configs changed."""
     if isinstance(schedule, Config):
         return change(schedule)

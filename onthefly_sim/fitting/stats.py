@@ -15,6 +15,7 @@ from onthefly_sim.fitting.windows import DURATIONS, Window
 from onthefly_sim.session import Session
 from onthefly_sim.timeline import Timeline
 from onthefly_sim.turns.labels import TICKS, RecordingLabels
+from onthefly_sim.turns.ratio import Ratio
 from onthefly_sim.turns.transitions import NAMES
 
 RATIOS = ("silence", "overlap")
@@ -123,26 +124,44 @@ def asked_against_got(
     """A table of the config's ratios and speakers, the sessions' own `targets`, and what they have."""
     rows = [["", "asked", "drawn", "got", "mean miss", "worst miss"]]
     speakers = got.by_window["speakers"]
-    asked_counts = {} if config.turns.speakers_in(got.windows[0].seconds) else config.speakers
+    # Each share of the sessions that has one config and one speaker count.
+    asked = [
+        (share * weight / sum(part.speakers.values()), part, count)
+        for share, part in config.by_domain
+        for count, weight in part.speakers.items()
+    ]
+    if any(part.turns.speakers_in(got.windows[0].seconds) for _, part in config.by_domain):
+        asked = []
     for name, drawn in zip(RATIOS, np.array(targets, float).T, strict=True):
         # The overlap setting describes the sessions that can have any.
-        counted = speakers >= (2 if name == "overlap" else 0)
-        ratio, drawn, values = getattr(config, name), drawn[counted], got.by_window[name][counted]
+        least = 2 if name == "overlap" else 0
+        ratios = [(share, getattr(part, name)) for share, part, count in asked if count >= least]
+        drawn, values = drawn[speakers >= least], got.by_window[name][speakers >= least]
         misses = np.abs(values - drawn)[~np.isnan(drawn)]
         rows.append(
             [
                 f"{name}{' of 2 or more' * (name == 'overlap')}: mean (variance)",
-                f"{ratio.mean:.4f} ({ratio.var:.4f})" if ratio and asked_counts else "-",
+                _pooled(ratios),
                 _mean_and_variance(drawn[~np.isnan(drawn)]),
                 _mean_and_variance(values),
                 *(f"{summary(misses):.4f}" if len(misses) else "-" for summary in (np.mean, np.max)),
             ]
         )
-    for count in sorted({*asked_counts, *speakers.tolist()}):
-        asked = f"{asked_counts.get(count, 0) / sum(asked_counts.values()):.3f}" if asked_counts else "-"
-        rows.append([f"share with {count} speaking", asked, "", f"{np.mean(speakers == count):.3f}", "", ""])
+    for count in sorted({*(count for _, _, count in asked), *speakers.tolist()}):
+        wanted = f"{sum(share for share, _, own in asked if own == count):.3f}" if asked else "-"
+        rows.append([f"share with {count} speaking", wanted, "", f"{np.mean(speakers == count):.3f}", "", ""])
     rows.append(["share of speech that repeats audio", "", "", f"{repeated:.3f}", "", ""])
     return aligned(rows)
+
+
+def _pooled(ratios: Sequence[tuple[float, Ratio | None]]) -> str:
+    """The mean and variance over these shares of the sessions, if all of them are steered."""
+    rows = [(share, ratio.mean, ratio.var) for share, ratio in ratios if ratio]
+    if not 0 < len(rows) == len(ratios):
+        return "-"
+    shares, means, variances = np.array(rows).T
+    mean = np.average(means, weights=shares)
+    return f"{mean:.4f} ({np.average(variances + (means - mean) ** 2, weights=shares):.4f})"
 
 
 def _mean_and_variance(values: np.ndarray) -> str:

@@ -13,7 +13,7 @@ import torch
 from onthefly_sim.base.errors import ConfigError, DataError
 from onthefly_sim.base.settings import Range, convert
 from onthefly_sim.config.config import Config
-from onthefly_sim.config.schedule import Schedule, as_schedule, configs_in, map_configs
+from onthefly_sim.config.schedule import Schedule, as_schedule, configs_in, map_configs, with_domains_blended
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.integrations.lightning import SessionDataModule
 from onthefly_sim.io.audio import Excerpt
@@ -126,9 +126,13 @@ class DiarizationTask(SpeakerDiarization):
     def data(self) -> SessionDataModule:
         """The datasets and loaders. They are made once the task has a model, whose frames they follow."""
         options = dict(self._options)
+
+        def as_chunks(config: Schedule) -> Schedule:
+            return map_configs(with_domains_blended(as_schedule(config)), self._as_chunks)
+
         if options.get("val_config") is not None:
-            options["val_config"] = map_configs(as_schedule(options["val_config"]), self._as_chunks)
-        return SessionDataModule(self._corpus, map_configs(self._config, self._as_chunks), **options)
+            options["val_config"] = as_chunks(options["val_config"])
+        return SessionDataModule(self._corpus, as_chunks(self._config), **options)
 
     def _as_chunks(self, config: Config) -> Config:
         model, speakers = self.model, dict[int, float]()
