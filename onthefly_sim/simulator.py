@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import VALIDATION_EPOCH, Dimension, Key, Split
@@ -19,6 +19,7 @@ from onthefly_sim.config.schedule import (
     as_schedule,
     choose,
     configs_in,
+    in_domain,
     walk,
     with_domains_blended,
 )
@@ -63,10 +64,9 @@ class Simulator:
         self.sessions_per_epoch = sessions_per_epoch
         if sessions_per_epoch is not None:
             self.sessions_per_epoch = whole_number("sessions_per_epoch", sessions_per_epoch, 1)
-        self._blended = with_domains_blended(self.schedule)
         # Taken now, before a user's effect or turn model has run and stored anything on itself.
-        self._choices = choices(self._blended)
-        self.configs = configs_in(self._blended)
+        self._choices = choices(with_domains_blended(self.schedule))
+        self.configs = configs_in(self.schedule)
         self.config = self.configs[0]
         self.width = max(config.width for config in self.configs)
         self.planners = {config: Planner(corpus, config) for config in self.configs} if corpus else {}
@@ -145,12 +145,13 @@ class Simulator:
     def session(self, index: int, epoch: int = 0, split: Split | None = None) -> Session:
         """Of this simulator's split, unless another is given."""
         key = self.key(index, epoch, split)
-        config, toward, share = self._choose(key)
+        domain, (config, toward, share) = self._choose(key)
         targets = SessionTargets.draw(config, key)
         if toward is not None:
             targets = targets.toward(SessionTargets.draw(toward, key), share, config.max_speakers)
         if self.corpus and key.low_discrepancy[Dimension.REAL] >= config.real_share:
-            return Session(**vars(self.planners[config].plan(key, targets)))
+            plan: dict[str, Any] = vars(self.planners[config].plan(key, targets)) | {"domain": domain}
+            return Session(**plan)
         assert self.real is not None
         if not self.corpus and key.split != "train":
             # A model is scored on real recordings as they are.
@@ -160,9 +161,10 @@ class Simulator:
             **vars(plan_real_crop(self.real, config, key, targets.delivered, self.width, first_speaker))
         )
 
-    def _choose(self, key: Key) -> Choice:
-        if isinstance(self._blended, Config):
-            return Choice(self._blended)
+    def _choose(self, key: Key) -> tuple[str | None, Choice]:
+        """The session's domain, and its config, which has none."""
+        if isinstance(self.schedule, Config) and not self.schedule.domains:
+            return None, Choice(self.schedule)
         position = Position(key.epoch, key.epoch * (self.sessions_per_epoch or 0) + key.index)
         if key.split != "train":
             position = Position(math.inf, math.inf)
@@ -170,7 +172,11 @@ class Simulator:
             raise ConfigError(
                 "a curriculum by step cannot count across endless epochs; set sessions_per_epoch"
             )
-        return choose(self._blended, position, key.stream("blend"))
+        rng = key.stream("blend")
+        config, toward, share = choose(self.schedule, position, rng)
+        # One draw for both stages, so that a call's ratios move toward those of a call.
+        name, config = in_domain(config, draw := rng.random())
+        return name, Choice(config, toward and in_domain(toward, draw)[1], share)
 
 
 def whole_number(name: str, value: object, least: int) -> int:

@@ -16,6 +16,7 @@ def facts(session: SessionPlan) -> dict[str, Any]:
         "index": session.index,
         "epoch": session.epoch,
         "split": session.split,
+        "domain": session.domain,
         "speakers": list(session.speakers),
         "target_silence": session.target_silence,
         "silence": session.silence,

@@ -14,7 +14,7 @@ from onthefly_sim.acoustics.reverb import Reverb
 from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.settings import Range, Settings, attributes, convert
 from onthefly_sim.config.channel import Channel
-from onthefly_sim.config.domains import Domains, changed_domains, parse_domains
+from onthefly_sim.config.domains import ROUNDING, Domain, as_changes, changed_domain, changed_domains
 from onthefly_sim.config.effects import Effects
 from onthefly_sim.config.enrollment import Enrollment
 from onthefly_sim.config.files import MOST_NESTING, base_path, preset_path, read_yaml, write_yaml
@@ -86,7 +86,7 @@ class Config(Settings):
     enrollment: Enrollment | None = None
     stems: bool = False
     anechoic: bool = False
-    domains: Domains | None = field(default=None, metadata={"parse": parse_domains})
+    domains: dict[str, Any] | None = None
 
     if TYPE_CHECKING:
         # The fields hold checked values, while the arguments may be any plain form of them.
@@ -134,23 +134,18 @@ class Config(Settings):
             raise ConfigError(f"targets: {heard:g} s holds no frame; use longer sessions or shorter frames")
         if self.width < self._enrolled:
             raise ConfigError(f"targets: width {self.width} cannot hold {self._enrolled} speakers; raise it")
-        if self.domains:
-            _ = self.by_domain
+        if self.domains is not None:
+            # Kept as differences, so that equal domains are equal however they were written.
+            base = merged(self, {"domains": None})
+            object.__setattr__(self, "domains", as_changes(changed_domains({}, base, self.domains), base))
 
     @cached_property
-    def by_domain(self) -> list[tuple[float, Config]]:
-        """Each share of the sessions with its config, which has no domains. Those of no domain come last."""
-        if not self.domains:
-            return [(1.0, self)]
-        base, parts = merged(self, {"domains": None}), []
-        for name, domain in self.domains.items():
-            changes = dict(domain)
-            try:
-                parts.append((changes.pop("prob"), merged(base, changes)))
-            except ConfigError as error:
-                raise ConfigError(f"domains: {name}: {error}") from None
-        parts.append((1 - sum(share for share, _ in parts), base))
-        return [part for part in parts if part[0] > 1e-9]
+    def by_domain(self) -> dict[str | None, Domain]:
+        """By name, each domain's `prob` and whole `config`. Any remaining sessions are under None."""
+        base = merged(self, {"domains": None})
+        found = dict[str | None, Domain](changed_domains({}, base, self.domains or {}).items())
+        rest = 1 - sum(domain.prob for domain in found.values())
+        return found | {None: Domain(rest, base)} if rest > ROUNDING else found
 
     def __hash__(self) -> int:
         return hash((self.duration, self.silence, self.overlap, tuple(self.speakers.items())))
@@ -158,7 +153,7 @@ class Config(Settings):
     @property
     def max_speakers(self) -> int:
         if self.domains:
-            return max(config.max_speakers for _, config in self.by_domain)
+            return max(config.max_speakers for _, config in self.by_domain.values())
         longest = self.duration[1] if isinstance(self.duration, tuple) else self.duration
         return self.turns.speakers_in(longest) or max(self.speakers)
 
@@ -180,7 +175,12 @@ class Config(Settings):
         return self._changed(changes)
 
     def _changed(self, changes: dict[Any, Any]) -> Config:
-        return merged(self, changes | {"domains": changed_domains(self.domains or {}, changes)})
+        if not self.domains or (own := changes.get("domains", {})) is None:
+            return merged(self, changes)
+        changes = changes | {"domains": None}
+        base = merged(self, changes)
+        domains = {name: changed_domain(name, self.by_domain[name], changes) for name in self.domains}
+        return merged(base, {"domains": as_changes(changed_domains(domains, base, own), base)})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Config:
@@ -207,7 +207,8 @@ class Config(Settings):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every setting as YAML, so that later changes of defaults cannot alter it."""
-        for part in (self.turns, *self.effects.all):
+        configs = [self, *(config for _, config in self.by_domain.values())]
+        for part in (part for config in configs for part in (config.turns, *config.effects.all)):
             if lost := sorted(attributes(part).keys() - {field.name for field in fields(part)}):
                 raise ConfigError(f"{part.name} would be saved without {lost}; make it a frozen dataclass")
         write_yaml(self.to_dict(), Path(path))

@@ -14,8 +14,29 @@ S = TypeVar("S", bound=Settings)
 
 def merged(settings: S, changes: Mapping[str, Any]) -> S:
     """A copy of `settings` with `changes`, which may be nested."""
-    values = {field.name: getattr(settings, field.name) for field in fields(settings)}
-    return type(settings).from_dict(_merged_keys(values, changes))
+    return type(settings).from_dict(_merged_keys(_values(settings), changes))
+
+
+def difference(current: Any, wanted: Any) -> Any:
+    """The change that turns `current` into `wanted`. Turn models and effects are given whole."""
+    if type(current) is not type(wanted) or isinstance(current, Named):
+        return wanted
+    if isinstance(current, tuple) and len(current) == len(wanted) == 1 and isinstance(current[0], Settings):
+        return difference(current[0], wanted[0])
+    if not (isinstance(current, Settings) or _holds_settings(current)):
+        return wanted
+    old, new = _values(current), _values(wanted)
+    return {key: difference(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}
+
+
+def _holds_settings(value: Any) -> bool:
+    return isinstance(value, dict) and any(isinstance(item, Settings) for item in value.values())
+
+
+def _values(settings: Any) -> dict[str, Any]:
+    if isinstance(settings, dict):
+        return settings
+    return {field.name: getattr(settings, field.name) for field in fields(settings)}
 
 
 def _merged_keys(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,7 +65,7 @@ def _merged_value(current: Any, change: Mapping[str, Any]) -> Any:
                 f"there are {len(current)}, so {dict(change)} is ambiguous; give the whole list"
             )
         return [_merged_value(current[0], change)]
-    if isinstance(current, dict) and any(isinstance(item, Settings) for item in current.values()):
+    if _holds_settings(current):
         for name in change:
             if change[name] is None and name not in current:
                 raise ConfigError(

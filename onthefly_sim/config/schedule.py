@@ -119,6 +119,14 @@ def choose(schedule: Schedule, position: Position, rng: np.random.Generator) -> 
     return Choice(schedule) if isinstance(schedule, Config) else schedule.choose(position, rng)
 
 
+def in_domain(config: Config, draw: float) -> tuple[str | None, Config]:
+    """The name and config of the domain that a uniform `draw` selects."""
+    if not config.domains:
+        return None, config
+    name = list(config.by_domain)[pick([domain.prob for domain in config.by_domain.values()], draw)]
+    return name, config.by_domain[name].config
+
+
 def walk(schedule: Schedule) -> list[Schedule]:
     """`schedule` and everything in it."""
     return (
@@ -139,7 +147,7 @@ def with_domains_blended(schedule: Schedule) -> Schedule:
     def blended(config: Config) -> Schedule:
         if not config.domains:
             return config
-        shares, parts = zip(*config.by_domain, strict=True)
+        shares, parts = zip(*config.by_domain.values(), strict=True)
         return Blend(parts, shares)
 
     return map_configs(schedule, blended)

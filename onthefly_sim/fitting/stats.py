@@ -127,10 +127,10 @@ def asked_against_got(
     # Each share of the sessions that has one config and one speaker count.
     asked = [
         (share * weight / sum(part.speakers.values()), part, count)
-        for share, part in config.by_domain
+        for share, part in config.by_domain.values()
         for count, weight in part.speakers.items()
     ]
-    if any(part.turns.speakers_in(got.windows[0].seconds) for _, part in config.by_domain):
+    if any(part.turns.speakers_in(got.windows[0].seconds) for _, part in config.by_domain.values()):
         asked = []
     for name, drawn in zip(RATIOS, np.array(targets, float).T, strict=True):
         # The overlap setting describes the sessions that can have any.

@@ -37,6 +37,7 @@ class SessionPlan:
         level: RMS of the session's speech before per-speaker offsets, with full scale at 1.
         enrollment: A session of its own, in which each speaker's stem is their enrollment.
         recording: For a crop of a real recording, its id and the crop's offset in seconds.
+        domain: Which of its config's `domains` it follows, if any.
     """
 
     index: int
@@ -62,6 +63,7 @@ class SessionPlan:
     channel: Channel | None = field(default=None, repr=False)
     recording: tuple[str, float] | None = None
     split: Split = "train"
+    domain: str | None = None
 
     @property
     def id(self) -> str:

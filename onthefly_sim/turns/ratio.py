@@ -24,6 +24,10 @@ class Ratio(Settings):
             raise ConfigError(f"mean {self.mean:g} is not a possible ratio; use one from 0 to 1")
         self.require("min", 0, 1)
         self.require("max", self.min, 1)
+        if self.var and self.max - self.min < 1 and not self.min < self.mean < self.max:
+            raise ConfigError(
+                f"mean {self.mean:g} is not between min {self.min:g} and max {self.max:g}; move it"
+            )
         limit = max((self.mean - self.min) * (self.max - self.mean), 0)
         if self.var < 0 or 0 < self.var >= limit:
             formula = "mean * (1 - mean)" if self.max - self.min == 1 else "(mean - min) * (max - mean)"
