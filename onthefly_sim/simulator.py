@@ -26,6 +26,7 @@ from onthefly_sim.config.schedule import (
 from onthefly_sim.corpus.corpus import Corpus
 from onthefly_sim.io.audio_buffer import AudioBuffer, MappedBuffer
 from onthefly_sim.io.cache import digest
+from onthefly_sim.plan.feasibility import report_repeats
 from onthefly_sim.plan.planner import Planner
 from onthefly_sim.plan.real_crop import plan_real_crop
 from onthefly_sim.plan.targets import SessionTargets
@@ -72,6 +73,7 @@ class Simulator:
         self.planners = {config: Planner(corpus, config) for config in self.configs} if corpus else {}
         self.channels = max((planner.channels for planner in self.planners.values()), default=1)
         self._check()
+        report_repeats(planner.conversations for planner in self.planners.values())
 
     def _check(self) -> None:
         for name in ("sample_rate", "targets", "stems", "anechoic"):

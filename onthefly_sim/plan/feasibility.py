@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -38,7 +38,6 @@ def check_feasible(planner: ConversationPlanner) -> None:
                 f"corpus; use longer sessions{remedy} or fewer speakers, or `crop` a longer one"
             )
         _check_reach(planner, count, longest)
-    _report_repeats(planner, longest)
 
 
 def _check_speakers(corpus: Corpus, config: Config) -> None:
@@ -86,18 +85,23 @@ def _check_reach(planner: ConversationPlanner, count: int, duration: float) -> N
     )
 
 
-def _report_repeats(planner: ConversationPlanner, longest: float) -> None:
-    keys = [Key(0, 0, index) for index in range(int(min(max(SAMPLED_SECONDS // longest, 1), MOST_SAMPLED)))]
-    if planner.corpus.least_speech_seconds >= longest:
-        return
-    share = np.mean(
-        [planner.plan(key, SessionTargets.draw(planner.config, key)).speech.repeated for key in keys]
-    )
+def report_repeats(planners: Iterable[ConversationPlanner]) -> None:
+    """One warning at most, about the config that repeats most audio."""
+    share, longest, seconds = max(map(_repeats, planners), default=(0, 0, 0))
     if share >= REPORTED_REPEATS:
         warnings.warn(
             f"about {share:.0%} of a session's speech repeats audio, because sessions last up to "
-            f"{longest:g} s and the corpus's speakers have {np.median(planner.corpus.speech_seconds):.0f} s "
-            "each at the median; use a config with a shorter `duration` or more speakers, "
-            "or a corpus with more speech",
+            f"{longest:g} s and the corpus's speakers have {seconds:.0f} s each at the median; use a config "
+            "with a shorter `duration` or more speakers, or a corpus with more speech",
             stacklevel=2,
         )
+
+
+def _repeats(planner: ConversationPlanner) -> tuple[float, float, float]:
+    """The share of repeated speech, and the seconds of the longest session and of the median speaker."""
+    longest = convert(planner.config.duration, Range)[1]
+    if planner.corpus.least_speech_seconds >= longest:
+        return 0, longest, 0
+    keys = [Key(0, 0, index) for index in range(int(min(max(SAMPLED_SECONDS // longest, 1), MOST_SAMPLED)))]
+    shares = [planner.plan(key, SessionTargets.draw(planner.config, key)).speech.repeated for key in keys]
+    return float(np.mean(shares)), longest, float(np.median(planner.corpus.speech_seconds))

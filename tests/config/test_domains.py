@@ -42,6 +42,12 @@ def test_a_curriculum_moves_each_domain_toward_itself(corpus):
     assert made == {("calls", 0.05), ("meetings", 0.4), (None, 0)}
 
 
+def test_repeated_audio_is_reported_once_for_all_domains(corpus):
+    with pytest.warns(UserWarning, match="repeats audio") as caught:
+        ots.SessionDataset(corpus, MIXED.replace(duration=900))
+    assert len(caught) == 1
+
+
 def test_an_export_names_the_domains(corpus, tmp_path):
     dataset = ots.SessionDataset(corpus, MIXED, seed=3)
     ots.export_sessions(dataset, tmp_path, 12, audio_format=None, jobs=1, progress=False)
