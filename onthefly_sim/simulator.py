@@ -10,6 +10,7 @@ from onthefly_sim.base.errors import ConfigError
 from onthefly_sim.base.randomness import VALIDATION_EPOCH, Dimension, Key, Split
 from onthefly_sim.base.settings import choices, convert
 from onthefly_sim.config.config import Config
+from onthefly_sim.config.domains import BATCH_KEYS
 from onthefly_sim.config.effects import Effects
 from onthefly_sim.config.schedule import (
     Choice,
@@ -76,7 +77,7 @@ class Simulator:
         report_repeats(planner.conversations for planner in self.planners.values())
 
     def _check(self) -> None:
-        for name in ("sample_rate", "targets", "stems", "anechoic"):
+        for name in BATCH_KEYS:
             if len(values := {getattr(config, name) for config in self.configs}) > 1:
                 raise ConfigError(
                     f"{name}: configs that share batches must agree, got {values}; use one value"

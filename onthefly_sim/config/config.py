@@ -136,8 +136,8 @@ class Config(Settings):
             raise ConfigError(f"targets: width {self.width} cannot hold {self._enrolled} speakers; raise it")
         if self.domains is not None:
             # Kept as differences, so that equal domains are equal however they were written.
-            base = merged(self, {"domains": None})
-            object.__setattr__(self, "domains", as_changes(changed_domains({}, base, self.domains), base))
+            named = {name: domain for name, domain in self.by_domain.items() if name is not None}
+            object.__setattr__(self, "domains", as_changes(named, merged(self, {"domains": None})))
 
     @cached_property
     def by_domain(self) -> dict[str | None, Domain]:

@@ -12,8 +12,9 @@ from onthefly_sim.config.merge import difference, merged
 if TYPE_CHECKING:
     from onthefly_sim.config.config import Config
 
-# These shape a batch, which holds sessions of all domains.
-_SHARED_KEYS = ("sample_rate", "targets", "stems", "anechoic", "enrollment", "domains")
+BATCH_KEYS = ("sample_rate", "targets", "stems", "anechoic")
+"""These shape a batch, so all configs whose sessions share one must agree on them."""
+_SHARED_KEYS = (*BATCH_KEYS, "enrollment", "domains")
 ROUNDING = 1e-9
 
 
